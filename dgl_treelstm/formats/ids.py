@@ -1,0 +1,156 @@
+"""Ideographic description sequences, as BabelStone, cjkvi and CHISE write them: 森 is ⿱木林."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
+from itertools import takewhile
+from sys import intern
+
+from ..tree import Tree
+from .folders import files_of
+from .mismatch import suggesting_format
+from .streams import PathLike, excerpt, lines, reading
+
+MAX_EXPANSION = 10_000
+ARITY = {
+    **dict.fromkeys("⿾⿿", 1),
+    **dict.fromkeys("⿰⿱⿴⿵⿶⿷⿸⿹⿺⿻⿼⿽㇯", 2),
+    **dict.fromkeys("⿲⿳", 3),
+}
+REGIONS = (*"GHMTJKPVUSBAOXZ", "UCS2003")
+
+_TOKEN = re.compile(r"&[\w+.-]+;|\{[0-9]+\}|[^\s!-/:-@\[-`{-~][\ufe00-\ufe0f\U000e0100-\U000e01ef]?")
+_FORM = re.compile(r"\^?([^$\[]*)\$?(?:\(([\w\[\]]*)\)|\[(\w*)\])?")
+_REGION = re.compile(r"\[[A-Z]\]|UCS2003|[A-Z]")
+_CODE = re.compile(r"U[+-][0-9A-Fa-f]+|[A-Z][\w+.-]*[0-9A-F]")
+_UNKNOWN = "？"
+_VARIATION_MARK = "〾"
+
+_PartsOf = Callable[[str], list[str] | None]
+
+
+def parse_ids(sequence: str, parts: Mapping[str, str] | None = None) -> Tree:
+    """The tree of one sequence. A component that `parts` has a sequence for is expanded, to the end.
+
+    >>> parse_ids("⿱木林", {"林": "⿰木木"}).labels
+    ['⿱', '木', '⿰', '木', '木']
+    """
+    return _expand(sequence, _tokens(_bare(sequence.strip())), cache(partial(_parts_of, parts or {})))
+
+
+def to_sequence(tree: Tree) -> str:
+    """The sequence that spells a tree."""
+    return "".join(tree.labels[node] for node in tree.preorder())
+
+
+def read_sequences(path: PathLike, *, encoding: str = "utf-8", region: str | None = None) -> dict[str, str]:
+    """Each character's unexpanded sequence, from a file or a folder.
+
+    Of several forms this takes the one for `region` (a source letter such as G or J), or else the first.
+    """
+    if region is not None and (region := region.upper()) not in REGIONS:
+        raise ValueError(f"unknown region {region!r}: use one of {', '.join(REGIONS)}")
+    sequences: dict[str, str] = {}
+    for file in files_of(path, "ids"):
+        with suggesting_format(file, "ids"), reading(file) as stream:
+            for character, sequence in _entries(lines(stream, encoding), region):
+                sequences.setdefault(character, sequence)
+    return sequences
+
+
+def expand_all(parts: Mapping[str, str]) -> Iterator[Tree]:
+    """One fully expanded tree per character."""
+    parts_of = cache(partial(_parts_of, parts))
+    return (_expand(character, [character], parts_of) for character in parts)
+
+
+def _entries(text: Iterable[str], region: str | None) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(text, 1):
+        fields = line.split()
+        if not fields or fields[0].startswith(("#", ";")):
+            continue
+        if _CODE.fullmatch(fields[0]):
+            del fields[0]
+        forms = list(takewhile(lambda field: field[0] not in "*@#;", fields[1:]))  # Notes follow the forms.
+        try:
+            if not forms or not _TOKEN.fullmatch(fields[0]) or fields[0] in ARITY:
+                raise ValueError(f"cannot read {excerpt(line)}. Write a code, a character and its sequence")
+            sequence = _bare(_form_for(region, forms))
+            _tokens(sequence)
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        yield fields[0], sequence
+
+
+def _form_for(region: str | None, forms: list[str]) -> str:
+    if region and len(forms) > 1:
+        # BabelStone's [J] is a form that the region has only as a component, so a plain J comes first.
+        for wanted in (region, f"[{region}]"):
+            for form in forms:
+                if (match := _FORM.fullmatch(form)) and wanted in _REGION.findall(match[2] or match[3] or ""):
+                    return form
+    return forms[0]
+
+
+def _bare(form: str) -> str:
+    match = _FORM.fullmatch(form)
+    return match[1] if match else form
+
+
+def _tokens(sequence: str) -> list[str]:
+    """The operators and components of a sequence, checked to make exactly one tree."""
+    text = "".join(sequence.split()).replace(_VARIATION_MARK, "")
+    tokens = []
+    missing = 1
+    for match in _TOKEN.finditer(text):
+        if not missing:
+            raise ValueError(
+                f"{excerpt(sequence)} has parts left over. Put an operator such as ⿰ before each pair"
+            )
+        if len(tokens) == MAX_EXPANSION:
+            raise _too_large(sequence)
+        tokens.append(token := intern(match[0]))
+        missing += ARITY.get(token, 0) - 1
+    if sum(map(len, tokens)) != len(text):
+        stray = _TOKEN.sub("", text)[0]
+        raise ValueError(f"{excerpt(sequence)} has a stray {stray!r}. Use only operators and components")
+    if missing:
+        raise ValueError(f"{excerpt(sequence)} lacks {missing} of its components. Complete it, as in ⿰日月")
+    return tokens
+
+
+def _parts_of(parts: Mapping[str, str], component: str) -> list[str] | None:
+    # A character that cannot be described says more as itself than as a question mark.
+    if component in ARITY or (sequence := parts.get(component, component)) in (component, _UNKNOWN):
+        return None
+    return _tokens(sequence)
+
+
+def _expand(name: str, tokens: list[str], parts_of: _PartsOf) -> Tree:
+    parents: list[int] = []
+    labels: list[str] = []
+    vacancies = [-1]
+    # The components being expanded, outermost first. One that is met inside itself stays a leaf.
+    expanding = {"": iter(tokens)}
+    expansions = 0
+    while expanding:
+        for token in next(reversed(expanding.values())):
+            if (inner := parts_of(token)) and token not in expanding:
+                expanding[token] = iter(inner)
+                expansions += 1
+                break
+            parents.append(vacancies.pop())
+            if token in ARITY:
+                vacancies += [len(labels)] * ARITY[token]
+            labels.append(token)
+        else:
+            expanding.popitem()
+        if len(labels) > MAX_EXPANSION or expansions > MAX_EXPANSION:
+            raise _too_large(name)
+    return Tree(parents, labels, name)
+
+
+def _too_large(name: str) -> ValueError:
+    return ValueError(
+        f"{excerpt(name)} expands past the limit of {MAX_EXPANSION:,} nodes. Simplify its components"
+    )
