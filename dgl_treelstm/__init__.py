@@ -16,6 +16,16 @@ _MODULES = {
     "parse_ids": "formats.ids",
     "clean_treebank": "treebank",
     "draw": "drawing",
+    "to_graph": "graphs",
+    "to_networkx": "graphs",
+    "from_networkx": "graphs",
+    "TreeCell": "cells",
+    "TreeLayer": "layers",
+    "ChildSumTreeLSTM": "layers",
+    "NaryTreeLSTM": "layers",
+    "TopDownTreeLSTM": "layers",
+    "CrossTreeLSTM": "layers",
+    "BidirectionalTreeLSTM": "layers",
 }
 __all__ = list(_MODULES)
 

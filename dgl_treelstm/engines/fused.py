@@ -1,0 +1,187 @@
+"""The fused engine: whole frontiers, no copy of the states per level, and one backward pass for all cells."""
+
+from typing import Any, NamedTuple
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..cells import LSTMCell, Weights, Wiring
+from ..gates.schedule import BLOCK, BLOCKS, Buffers, Gradients
+from ..links import Links
+from .backend import Backend
+from .frontiers import FrontierGraph
+from .layout import lay_out
+from .numba_backend import NumbaBackend
+from .torch_backend import TorchBackend
+
+
+class _Job(NamedTuple):
+    wiring: Wiring
+    nodes: int
+    sparse: bool
+    with_memory: bool
+    autocast: torch.dtype | None
+
+
+def propagate(
+    cell: LSTMCell,
+    links: Links,
+    feat: Tensor,
+    inputs: np.ndarray | None,
+    with_memory: bool,
+    autocast: torch.dtype | None,
+) -> tuple[Tensor, Tensor | None]:
+    """Every node's `h`, and its `c` if asked. `inputs` is as in the plain engine."""
+    wiring = cell.wiring(links, np.arange(links.size) if inputs is None else inputs)
+    job, weights = _Job(wiring, links.size, cell.sparse, with_memory, autocast), cell.weights()
+    if feat.dtype in (torch.float16, torch.bfloat16):
+        # The memory adds up over a whole tree, which needs float32.
+        wide = Weights(*(weight if weight is None else weight.float() for weight in weights))
+        h, c = _Propagate.apply(job, feat.float(), *wide)
+        return h.to(feat.dtype), c.to(feat.dtype) if with_memory else None
+    return _Propagate.apply(job, feat, *weights)
+
+
+def backend_for(weights: Tensor) -> type[Backend]:
+    """The back end that suits this dtype and device."""
+    return NumbaBackend if weights.dtype == torch.float32 and weights.is_cpu else TorchBackend
+
+
+class _ForwardPass:
+    """One run of `prop_nodes_topo`, which leaves `backend` and `buffers` behind."""
+
+    def __init__(self, job: _Job, feat: Tensor, weights: Weights) -> None:
+        self.job, self.feat, self.weights = job, feat, weights
+        dgl.prop_nodes_topo(FrontierGraph(job.wiring, self._lay_out), self._send, self._reduce)
+
+    def _lay_out(self, order: np.ndarray, level_sizes: np.ndarray) -> None:
+        feat, weights = self.feat, self.weights
+        layout = lay_out(self.job.wiring, order, level_sizes, len(feat))
+        blocks = weights.blocks.flatten(0, 1).contiguous()
+        self.backend = backend = backend_for(blocks)(layout, blocks, self.job.autocast)
+        states = len(order) + (weights.start is not None)
+        rows = len(layout.schedule.read_starts) - 1, layout.term_count, states, states
+        self.buffers = buffers = Buffers(blocks, *map(backend.empty, rows))
+        if weights.start is not None:
+            buffers.h[-1], buffers.c[-1] = weights.start
+        gates, forgets, biases = _input_terms(backend, buffers.terms, len(feat))
+        split = 3 * backend.size
+        torch.addmm(weights.biases[0, :split], feat, weights.input[:split].T, out=gates)
+        forget_feat = feat.index_select(0, backend.forget_rows)
+        torch.addmm(weights.biases[0, split:], forget_feat, weights.input[split:].T, out=forgets)
+        if len(biases):
+            biases.copy_(weights.biases[: len(biases)])
+        self.bound: Any = backend.bind(buffers)
+
+    def _send(self, level: int) -> None:
+        self.backend.multiply(level, self.bound)
+
+    def _reduce(self, level: int) -> None:
+        self.backend.gates(level, self.bound)
+
+
+class _Propagate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, job: _Job, feat: Tensor, *weights: Any) -> tuple[Tensor, Tensor | None]:
+        done = _ForwardPass(job, feat, Weights(*weights))
+        buffers = done.buffers
+        ctx.job, ctx.backend, ctx.terms_overwritten = job, done.backend, False
+        ctx.save_for_backward(buffers.operands, buffers.terms, buffers.c, feat, *weights)
+        ctx.set_materialize_grads(False)
+        # The caller may change the results in place. The backward pass reads `c`, but not `h`.
+        h = buffers.h if len(buffers.h) == job.nodes else buffers.h[: job.nodes].clone()
+        return h, buffers.c[: job.nodes].clone() if job.with_memory else None
+
+    @staticmethod
+    def backward(ctx: Any, d_h: Tensor | None, d_c: Tensor | None) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                'the fused engine has no second derivatives: build the layer with engine="plain"'
+            )
+        operands, terms, c, feat, *saved = ctx.saved_tensors
+        job, backend, weights = ctx.job, ctx.backend, Weights(*saved)
+        with torch.autocast(feat.device.type, enabled=False):
+            buffers = Buffers(weights.blocks.flatten(0, 1).contiguous(), operands, terms, c, c)
+            if ctx.terms_overwritten:  # A second backward pass, after `retain_graph`.
+                buffers = _ForwardPass(job, feat, weights).buffers
+            ctx.terms_overwritten = backend.overwrites_terms
+            grads = _walk_back(backend, buffers, c.new_zeros(1, backend.size) if d_h is None else d_h, d_c)
+            needs_feat, *needs = ctx.needs_input_grad[1:]
+            wanted = Weights(*needs)
+            return (
+                None,
+                *_input_gradients(backend, grads, feat, weights, needs_feat, bool(wanted.input)),
+                _block_gradients(backend, buffers, grads, job.sparse) if wanted.blocks else None,
+                _start_gradients(backend, grads) if wanted.start else None,
+            )
+
+
+def _input_terms(backend: Backend, terms: Tensor, feature_rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The terms from the features for i, o and r, those for f, and the biases that are used alone."""
+    layout, size = backend.layout, backend.size
+    return (
+        terms[: 3 * feature_rows].view(feature_rows, 3 * size),
+        terms[3 * feature_rows : layout.bias_term],
+        terms[layout.bias_term : layout.product_term].view(-1, 4 * size),
+    )
+
+
+def _walk_back(backend: Backend, buffers: Buffers, d_h: Tensor, d_c: Tensor | None) -> Gradients:
+    d_terms = buffers.terms if backend.overwrites_terms else backend.empty(len(buffers.terms)).zero_()
+    grads = Gradients(
+        backend.empty(len(buffers.operands)), d_terms, d_h.contiguous(), backend.empty(len(buffers.c)).zero_()
+    )
+    if d_c is not None:
+        grads.c[: len(d_c)] = d_c
+    bound: Any = backend.bind(buffers), backend.bind(grads)
+    for level in reversed(range(len(backend.layout.schedule.level_starts) - 1)):
+        backend.gates_backward(level, *bound)
+        backend.multiply_backward(level, *bound)
+    return grads
+
+
+def _input_gradients(
+    backend: Backend, grads: Gradients, feat: Tensor, weights: Weights, needs_feat: bool, needs_weight: bool
+) -> tuple[Tensor | None, Tensor | None, Tensor]:
+    gates, forgets, biases = _input_terms(backend, grads.terms, len(feat))
+    split, rows = 3 * backend.size, backend.forget_rows
+    d_feat = d_weight = None
+    if needs_feat:
+        d_feat = (gates @ weights.input[:split]).index_add_(0, rows, forgets @ weights.input[split:])
+    if needs_weight:
+        d_weight = weights.input.new_empty(weights.input.shape)
+        torch.mm(gates.T, feat, out=d_weight[:split])
+        torch.mm(forgets.T, feat.index_select(0, rows), out=d_weight[split:])
+    d_biases = torch.zeros_like(weights.biases)
+    torch.cat((gates.sum(0), forgets.sum(0)), out=d_biases[0])
+    if len(biases):
+        d_biases[: len(biases)] += biases
+    return d_feat, d_weight, d_biases
+
+
+def _block_gradients(backend: Backend, buffers: Buffers, grads: Gradients, sparse: bool) -> Tensor:
+    size, spans = backend.size, backend.layout.spans
+    count = len(buffers.weights) // size
+    touched = np.full(count, not sparse)
+    if sparse:
+        for block, blocks in spans[:, [BLOCK, BLOCKS]].tolist():
+            touched[block : block + blocks] = True
+        spans = spans.copy()
+        spans[:, BLOCK] = touched.cumsum()[spans[:, BLOCK]] - 1
+    blocks = np.flatnonzero(touched)
+    out = backend.empty(len(blocks) * size).zero_()
+    backend.add_block_gradients(out, spans, buffers, grads)
+    out = out.view(-1, size, size)
+    if not sparse:
+        return out
+    indices = torch.from_numpy(blocks[None]).to(out.device)
+    return torch.sparse_coo_tensor(
+        indices, out, (count, size, size), is_coalesced=True, check_invariants=False
+    )
+
+
+def _start_gradients(backend: Backend, grads: Gradients) -> Tensor:
+    plan = backend.layout.schedule
+    return torch.stack((grads.operands[plan.uses[plan.use_starts[-2] :]].sum(0), grads.c[-1]))

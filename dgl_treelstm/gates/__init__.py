@@ -1,0 +1,1 @@
+"""The gate arithmetic that all the cells share, once for each back end."""
