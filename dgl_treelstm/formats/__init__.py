@@ -11,8 +11,7 @@ from ..tree import Tree
 from . import brackets, conllu, ids, inex, jsonl, python, xml
 from .folders import FORMATS, files_of, format_of
 from .mismatch import suggesting_format
-from .nesting import PIECE
-from .streams import PathLike, lines, located, reading, require_path, writing
+from .streams import PathLike, blocks, lines, located, reading, require_path, writing
 
 __all__ = ["FORMATS", "format_of", "iter_trees", "read_trees", "write_trees"]
 
@@ -110,9 +109,9 @@ def _trees_of_file(file: Path, format: str, encoding: str, column: str) -> Itera
     with suggesting_format(file, format), reading(file) as stream:
         match format:
             case "brackets":
-                yield from brackets.parse(lines(stream, encoding, PIECE))
+                yield from brackets.parse(blocks(stream, encoding))
             case "inex":
-                yield from inex.parse(lines(stream, encoding, PIECE))
+                yield from inex.parse(blocks(stream, encoding))
             case "conllu":
                 yield from conllu.parse(lines(stream, encoding), column)
             case "jsonl":

@@ -2,80 +2,58 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from sys import intern
+
+import numpy as np
 
 from ..tree import Tree
-from .nesting import MAX_LABEL, PIECE, check_size, closing_counts, token_blocks
-from .streams import excerpt
+from .nesting import (
+    CLOSE,
+    LABEL,
+    MAX_LABEL,
+    NEWLINE,
+    OPEN,
+    Tokens,
+    check_size,
+    closing_counts,
+    depths_after,
+    parsed_tree,
+    previous_kinds,
+    split_trees,
+    token_runs,
+)
+from .streams import BLOCK, excerpt
 
 _PENN_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 # Penn has no escape for spaces or empty labels. Ours is \u{hex}, which leaves the corpora's \/ and \* alone.
 _CATEGORY_ESCAPE = re.compile(r"\\u\{((?:10|[0-9a-f])?[0-9a-f]{0,4})\}")
 _WORD_ESCAPE = re.compile(_CATEGORY_ESCAPE.pattern + "|-[LR][RSC]B-")
+_ESCAPE_HINT = re.compile(r"B-|\\u")
 _UNSAFE = r"[ \t-\r\ud800-\udfff]|\\(?=u\{)"
 _UNSAFE_IN_CATEGORY = re.compile(_UNSAFE + "|[()]")
 _UNSAFE_IN_WORD = re.compile(_UNSAFE + "|-(?=[LR][RSC]B)")
 
 
-def parse(pieces: Iterable[str]) -> Iterator[Tree]:
+def parse(blocks: Iterable[str]) -> Iterator[Tree]:
     """The trees in a text, however it is laid out in lines."""
-    parents: list[int] = []
-    labels: list[str] = []
-    current, line, first_line = -1, 1, 1
-    awaiting_label = wrapped = False
-    for tokens in token_blocks(pieces):
-        for token in tokens:
-            if token == "(":
-                if current < 0:
-                    first_line, wrapped = line, False
-                elif awaiting_label:
-                    if current > 0:
-                        raise ValueError(
-                            f"line {line}: a bracket has no label inside the tree that starts on line "
-                            f"{first_line}. Give it one, or add the ')' that is missing before it"
-                        )
-                    labels.append("")
-                    wrapped = True
-                parents.append(current)
-                current = len(labels)
-                awaiting_label = True
-            elif token == ")":
-                if awaiting_label:
-                    raise ValueError(
-                        f"line {line}: empty brackets, which a parser writes when it fails. "
-                        "Parse that sentence again, or remove it"
-                    )
-                if current < 0:
-                    raise ValueError(f"line {line}: a ')' closes nothing. Remove it, or add the missing '('")
-                current = parents[current]
-                if current < 0:
-                    if wrapped and parents.count(0) == 1:
-                        parents, labels = [parent - 1 for parent in parents[1:]], labels[1:]
-                    check_size(first_line, parents)
-                    yield Tree(parents, labels)
-                    parents, labels = [], []
-            elif token == "\n":
-                line += 1
-            elif awaiting_label:
-                labels.append(intern(_CATEGORY_ESCAPE.sub(_unescape, token) if "\\" in token else token))
-                awaiting_label = False
-            elif current >= 0:
-                parents.append(current)
-                escaped = "B-" in token or "\\" in token
-                labels.append(intern(_WORD_ESCAPE.sub(_unescape, token) if escaped else token))
-            else:
-                raise ValueError(
-                    f"line {line}: {excerpt(token)} is outside any tree. Remove it, or balance the brackets"
-                )
-        check_size(first_line, parents)
-    if parents:
-        raise ValueError(f"line {first_line}: the tree that starts here never closes. Add the missing ')'")
+    for tokens in token_runs(blocks, labels_per_node=1):
+        kinds = tokens.kinds.compress(tokens.kinds != NEWLINE)
+        depths, follows_open = depths_after(kinds), previous_kinds(kinds) == OPEN
+        _check(tokens, kinds, depths, follows_open)
+        nodes = np.flatnonzero(kinds == LABEL)
+        is_word = ~follows_open[nodes]
+        starts = np.searchsorted(nodes, np.flatnonzero((kinds == OPEN) & (depths == 1)))
+        _unescape_all(tokens.labels, is_word)
+        for tree in split_trees(depths[nodes] + is_word, starts, tokens.labels):
+            if tree.parents.count(-1) > 1:  # An unlabelled wrapper with several children is a node.
+                tree = parsed_tree([-1, *(parent + 1 for parent in tree.parents)], ["", *tree.labels])
+            check_size(tokens.first_line, len(tree))
+            yield tree
 
 
 def parse_tree(text: str) -> Tree:
     """The one tree in a string."""
-    trees = parse(text[start : start + PIECE] for start in range(0, len(text), PIECE))
+    trees = parse(text[start : start + BLOCK] for start in range(0, len(text), BLOCK))
     tree = next(trees, None)
     if tree is None or next(trees, None) is not None:
         raise ValueError(f"expected exactly one bracketed tree, such as (NP the cat), in {excerpt(text)}")
@@ -93,6 +71,46 @@ def serialize(tree: Tree) -> str:
     return " ".join(parts) + "\n"
 
 
+def _check(tokens: Tokens, kinds: np.ndarray, depths: np.ndarray, follows_open: np.ndarray) -> None:
+    faults = (
+        ((kinds == LABEL) & (depths == 0))
+        | ((kinds == CLOSE) & (follows_open | (depths < 0)))
+        | ((kinds == OPEN) & follows_open & (depths > 2))
+    )
+    if not faults.any() and not depths[-1:].any():
+        return
+    at = int(faults.argmax()) if faults.any() else len(kinds)
+    positions = np.flatnonzero(tokens.kinds != NEWLINE)
+    outside = np.flatnonzero(depths[:at] == 0)
+    start = tokens.line(positions[outside[-1] + 1 if len(outside) else 0])
+    if at == len(kinds):
+        raise ValueError(f"line {start}: the tree that starts here never closes. Add the missing ')'")
+    if kinds[at] == LABEL:
+        stray = tokens.labels[np.count_nonzero(kinds[:at] == LABEL)]
+        fault = f"{excerpt(stray)} is outside any tree. Remove it, or balance the brackets"
+    elif kinds[at] == OPEN:
+        fault = (
+            f"a bracket has no label inside the tree that starts on line {start}. "
+            "Give it one, or add the ')' that is missing before it"
+        )
+    elif follows_open[at]:
+        fault = "empty brackets, which a parser writes when it fails. Parse that sentence again, or remove it"
+    else:
+        fault = "a ')' closes nothing. Remove it, or add the missing '('"
+    raise ValueError(f"line {tokens.line(positions[at])}: {fault}")
+
+
+def _unescape_all(labels: list[str], is_word: np.ndarray) -> None:
+    # One search of the whole run is quicker than a look at each label.
+    text = " ".join(labels)
+    node, position, done = 0, 0, -1
+    for match in _ESCAPE_HINT.finditer(text):
+        node += text.count(" ", position, position := match.start())
+        if node > done:
+            labels[node] = (_WORD_ESCAPE if is_word[node] else _CATEGORY_ESCAPE).sub(_unescape, labels[node])
+            done = node
+
+
 def _unescape(match: re.Match[str]) -> str:
     if match[1] is None:
         return _PENN_BRACKETS[match[0]]
@@ -102,6 +120,6 @@ def _unescape(match: re.Match[str]) -> str:
 def _escaped(label: str, unsafe: re.Pattern[str]) -> str:
     text = unsafe.sub(lambda match: f"\\u{{{ord(match[0]):x}}}", label)
     text = text.replace("(", "-LRB-").replace(")", "-RRB-")
-    if len(text) > MAX_LABEL:
-        raise ValueError(f"a label passes the limit of {MAX_LABEL:,} characters. Write jsonl instead")
+    if len(text.encode()) > MAX_LABEL:
+        raise ValueError(f"a label passes the limit of {MAX_LABEL:,} bytes. Write jsonl instead")
     return text or "\\u{}"

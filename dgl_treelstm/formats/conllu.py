@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any
 
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_token_and_metadata
@@ -15,7 +16,7 @@ COLUMNS = ("upos", "xpos", "deprel")
 _SHAPE = "Give each word ten tab-separated columns, and end each sentence with a blank line"
 _FIELDS = DEFAULT_FIELDS[:8]
 # Left as text, since parsing the features takes most of the time.
-_UNPARSED = dict.fromkeys(("xpos", "feats"), list.__getitem__)
+_UNPARSED: dict[str, Any] = dict.fromkeys(("xpos", "feats"), list.__getitem__)
 _UNSAFE = re.compile(r"[\t\n\r]")
 
 
@@ -24,8 +25,8 @@ def check_column(column: str) -> None:
         raise ValueError(f"unknown column {column!r}: use one of {', '.join(COLUMNS)}")
 
 
-def parse(lines: Iterable[str], column: str) -> Iterator[Tree]:
-    for blank, group in groupby(enumerate(lines, 1), key=lambda numbered: numbered[1].isspace()):
+def parse(lines: Iterable[tuple[int, str]], column: str) -> Iterator[Tree]:
+    for blank, group in groupby(lines, key=lambda numbered: not numbered[1].strip()):
         if blank:
             continue
         first_line, name, rows = 0, None, list[str]()
@@ -80,7 +81,7 @@ def _tree(rows: list[str], name: str | None, column: str) -> Tree:
     if not rows:
         raise ValueError("the sentence has no words. Add them, or remove its comments")
     try:
-        tokens = parse_token_and_metadata("".join(rows), _FIELDS, _UNPARSED)
+        tokens = parse_token_and_metadata("\n".join(rows), _FIELDS, _UNPARSED)
     except ParseException as error:
         raise ValueError(f"{str(error)[:120]} {_SHAPE}") from None
     words = [token for token in tokens if not isinstance(token["id"], tuple)]  # Not 1-2 or 8.1.

@@ -9,6 +9,7 @@ from sys import intern
 from ..tree import Tree
 from .folders import files_of
 from .mismatch import suggesting_format
+from .nesting import MAX_LABEL, parsed_tree
 from .streams import PathLike, excerpt, lines, reading
 
 MAX_EXPANSION = 10_000
@@ -64,8 +65,8 @@ def expand_all(parts: Mapping[str, str]) -> Iterator[Tree]:
     return (_expand(character, [character], parts_of) for character in parts)
 
 
-def _entries(text: Iterable[str], region: str | None) -> Iterator[tuple[str, str]]:
-    for number, line in enumerate(text, 1):
+def _entries(text: Iterable[tuple[int, str]], region: str | None) -> Iterator[tuple[str, str]]:
+    for number, line in text:
         fields = line.split()
         if not fields or fields[0].startswith(("#", ";")):
             continue
@@ -100,16 +101,15 @@ def _bare(form: str) -> str:
 def _tokens(sequence: str) -> list[str]:
     """The operators and components of a sequence, checked to make exactly one tree."""
     text = "".join(sequence.split()).replace(_VARIATION_MARK, "")
-    tokens = []
+    if len(text) > MAX_LABEL:
+        raise _too_large(sequence)
+    tokens = list(map(intern, _TOKEN.findall(text)))
     missing = 1
-    for match in _TOKEN.finditer(text):
+    for token in tokens:
         if not missing:
             raise ValueError(
                 f"{excerpt(sequence)} has parts left over. Put an operator such as ⿰ before each pair"
             )
-        if len(tokens) == MAX_EXPANSION:
-            raise _too_large(sequence)
-        tokens.append(token := intern(match[0]))
         missing += ARITY.get(token, 0) - 1
     if sum(map(len, tokens)) != len(text):
         stray = _TOKEN.sub("", text)[0]
@@ -147,7 +147,9 @@ def _expand(name: str, tokens: list[str], parts_of: _PartsOf) -> Tree:
             expanding.popitem()
         if len(labels) > MAX_EXPANSION or expansions > MAX_EXPANSION:
             raise _too_large(name)
-    return Tree(parents, labels, name)
+    tree = parsed_tree(parents, labels)
+    tree.name = name
+    return tree
 
 
 def _too_large(name: str) -> ValueError:

@@ -2,56 +2,69 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from numbers import Integral
-from sys import intern
+
+import numpy as np
 
 from ..tree import Tree
-from .nesting import MAX_LABEL, check_size, closing_counts, token_blocks
+from .nesting import (
+    CLOSE,
+    LABEL,
+    MAX_LABEL,
+    NEWLINE,
+    OPEN,
+    Tokens,
+    check_size,
+    closing_counts,
+    depths_after,
+    previous_kinds,
+    split_trees,
+    token_runs,
+)
 from .streams import excerpt
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _UNSAFE = re.compile(r"[ \t-\r()]|^\ufeff")
 _SHAPE = "Write one tree a line, as CLASS:LABEL(CHILD CHILD), with a leaf as LABEL($)"
+_FAULTS = {
+    OPEN: "a '(' has no label before it",
+    CLOSE: "a ')' closes nothing",
+    NEWLINE: "the line ends before its tree does",
+}
 
 
-def parse(pieces: Iterable[str]) -> Iterator[Tree]:
-    parents: list[int] = []
-    labels: list[str] = []
-    current, line = -1, 1
-    label = ""
-    for tokens in token_blocks(pieces):
-        for token in tokens:
-            if token == "(":
-                if not label:
-                    raise ValueError(f"line {line}: a '(' has no label before it. {_SHAPE}")
-                parents.append(current)
-                current = len(labels)
-                labels.append(intern(label))
-                label = ""
-            elif token == ")":
-                if current < 0 or (label and label != "$"):
-                    raise ValueError(f"line {line}: did not expect {excerpt(label + ')')}. {_SHAPE}")
-                current, label = parents[current], ""
-                if current < 0:
-                    check_size(line, parents)
-                    yield _classified(line, parents, labels)
-                    parents, labels = [], []
-            elif token == "\n":
-                if parents or label:
-                    raise ValueError(f"line {line}: the line ends before its tree does. {_SHAPE}")
-                line += 1
-            elif not label:
-                label = token
-            elif current < 0 and ":" in (label[-1], token[0]):
-                label += token
+def parse(blocks: Iterable[str]) -> Iterator[Tree]:
+    for tokens in token_runs(blocks, labels_per_node=2):
+        kinds, depths = tokens.kinds, depths_after(tokens.kinds)
+        words = np.array(tokens.labels, dtype=object)
+        positions = np.flatnonzero(kinds == LABEL)
+        following = kinds[positions + 1]
+        # A space after the colon makes the class a token of its own.
+        is_class = (following == LABEL) & (depths[positions] == 0)
+        for word in np.flatnonzero(is_class):
+            if words[word].endswith(":") or words[word + 1].startswith(":"):
+                words[word + 1] = words[word] + words[word + 1]
             else:
-                raise ValueError(f"line {line}: no '(' follows {excerpt(label)}. {_SHAPE}")
-        check_size(line, parents)
+                is_class[word] = False
+        is_node = following == OPEN
+        _check(tokens, depths, positions[~(is_node | is_class | ((following == CLOSE) & (words == "$")))])
+        nodes = positions[is_node]
+        starts = np.flatnonzero(depths[nodes] == 0)
+        trees = split_trees(depths[nodes], starts, words[is_node].tolist())
+        for tree, position in zip(trees, nodes[starts], strict=True):
+            check_size(tokens.first_line, len(tree))
+            name, colon, root = tree.labels[0].partition(":")
+            if colon and not (name and root):
+                raise ValueError(f"line {tokens.line(position)}: the class or the label is missing. {_SHAPE}")
+            if colon:
+                tree.labels[0], tree.target = root, _class(name)
+            yield tree
 
 
 def serialize(tree: Tree) -> str:
     for label in tree.labels:
-        if not 0 < len(label) <= MAX_LABEL // 2 or _UNSAFE.search(label):
+        if not 0 < len(label) <= MAX_LABEL // 8 or _UNSAFE.search(label):
             raise ValueError(f"inex cannot hold the label {excerpt(label)}. Write jsonl instead")
     parts = (
         f"{label}(" if closing < 0 else f"{label}($){')' * closing} "
@@ -60,16 +73,22 @@ def serialize(tree: Tree) -> str:
     return _class_prefix(tree) + "".join(parts)[:-1] + "\n"
 
 
-def _classified(line: int, parents: list[int], labels: list[str]) -> Tree:
-    name, colon, root = labels[0].partition(":")
-    if not colon:
-        return Tree(parents, labels)
-    if not (name and root):
-        raise ValueError(f"line {line}: {excerpt(labels[0])} lacks its class or its label. {_SHAPE}")
-    labels[0] = root
-    return Tree(parents, labels, target=_class(name))
+def _check(tokens: Tokens, depths: np.ndarray, stray_labels: np.ndarray) -> None:
+    kinds = tokens.kinds
+    faults = (depths < 0) | ((kinds == NEWLINE) & (depths > 0))
+    faults |= (kinds == OPEN) & (previous_kinds(kinds) != LABEL)
+    faults[stray_labels] = True
+    if not faults.any():
+        return
+    at = int(faults.argmax())
+    if kinds[at] == LABEL:
+        fault = f"no '(' follows {excerpt(tokens.labels[np.count_nonzero(kinds[:at] == LABEL)])}"
+    else:
+        fault = _FAULTS[kinds[at]]
+    raise ValueError(f"line {tokens.line(at)}: {fault}. {_SHAPE}")
 
 
+@lru_cache(maxsize=1024)
 def _class(name: str) -> int | str:
     return int(name) if _INTEGER.fullmatch(name) else name
 
@@ -80,7 +99,7 @@ def _class_prefix(tree: Tree) -> str:
             raise ValueError("inex would read the ':' in the root's label as a class. Write jsonl instead")
         return ""
     name = str(tree.target)
-    fits = 0 < len(name) < MAX_LABEL // 2 and ":" not in name and not _UNSAFE.search(name)
+    fits = 0 < len(name) < MAX_LABEL // 8 and ":" not in name and not _UNSAFE.search(name)
     if not (fits and isinstance(tree.target, str | Integral) and _class(name) == tree.target):
         raise ValueError(f"inex cannot hold the class {excerpt(tree.target)}. Write jsonl instead")
     return name + ":"

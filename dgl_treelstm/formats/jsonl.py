@@ -16,9 +16,9 @@ _SCALARS = {str, int, float, bool}
 _ANNOTATIONS = ("name", "target", "node_targets", "features")
 
 
-def parse(lines: Iterable[str]) -> Iterator[Tree]:
-    for number, line in enumerate(lines, 1):
-        if not line.isspace():
+def parse(lines: Iterable[tuple[int, str]]) -> Iterator[Tree]:
+    for number, line in lines:
+        if line.strip():
             with located(f"line {number}"):
                 tree = _tree(_record(line))
             yield tree

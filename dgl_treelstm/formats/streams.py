@@ -14,6 +14,7 @@ from ..atomic import atomic_write
 PathLike = str | os.PathLike[str]
 
 MAX_LINE = 250_000_000
+BLOCK = 65_536
 
 
 class MissingPathError(FileNotFoundError, ValueError):
@@ -80,18 +81,37 @@ def undecodable(encoding: str) -> str:
     return f"the text is not {encoding}. Name its encoding with --encoding (encoding= in Python)"
 
 
-def lines(stream: io.BufferedReader, encoding: str, piece: int | None = None) -> Iterator[str]:
-    """The stream's lines. With `piece`, a longer line comes in pieces of that many characters."""
+def blocks(stream: io.BufferedReader, encoding: str) -> Iterator[str]:
+    """The stream's text, a bounded block at a time, with every kind of line end as a newline."""
     codec = codec_name(encoding)
+    decoder = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder("utf-8-sig" if codec == "utf-8" else codec)(), translate=True
+    )
+    line = 1
+    try:
+        while block := stream.read(BLOCK):
+            yield (text := decoder.decode(block))
+            line += text.count("\n")
+        yield decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        raise ValueError(f"line {line}: {undecodable(encoding)}") from None
+
+
+def lines(stream: io.BufferedReader, encoding: str) -> Iterator[tuple[int, str]]:
+    """The stream's lines, numbered from 1 and without their ends."""
     number = 1
-    with io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
-        try:
-            while line := text.readline(piece or MAX_LINE + 1):
-                if len(line) > MAX_LINE:
-                    raise ValueError(f"line {number}: over the limit of {MAX_LINE:,} characters. Split it")
-                yield line
-                number += line[-1] == "\n"
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                number += error.object[: error.start].count(b"\n")  # The decoder reads ahead.
-            raise ValueError(f"line {number}: {undecodable(encoding)}") from None
+    unfinished: list[str] = []
+    length = 0
+    for text in blocks(stream, encoding):
+        *finished, rest = text.split("\n")
+        if finished:
+            finished[0] = "".join([*unfinished, finished[0]])
+            unfinished, length = [], 0
+            yield from enumerate(finished, number)
+            number += len(finished)
+        unfinished.append(rest)
+        if (length := length + len(rest)) > MAX_LINE:
+            raise ValueError(f"line {number}: over the limit of {MAX_LINE:,} characters. Split it")
+    yield number, "".join(unfinished)

@@ -96,8 +96,10 @@ def _wrong_count(promised: int, found: object) -> ValueError:
     )
 
 
-def _text_rows(text: Iterable[str], wanted: set[str] | None) -> Iterator[tuple[str, str, np.ndarray]]:
-    rows: Iterator[tuple[int, str]] = (row for row in enumerate(text, 1) if not row[1].isspace())
+def _text_rows(
+    text: Iterable[tuple[int, str]], wanted: set[str] | None
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    rows: Iterator[tuple[int, str]] = (row for row in text if row[1].strip())
     if (first := next(rows, None)) is None:
         raise ValueError(f"the file is empty. {_SHAPE}")
     if header := _HEADER.match(first[1]):

@@ -10,10 +10,9 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from ..tree import MAX_NODES, Tree
-from .streams import codec_name, lines
+from .streams import BLOCK, blocks, codec_name
 
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*\sencoding\s*=\s*[\"']([\w.-]+)")
-_BLOCK = 1 << 20
 
 
 class _Elements:
@@ -41,7 +40,7 @@ def parse(stream: io.BufferedReader, encoding: str) -> Tree:
     parser = DefusedXMLParser(target=elements)
     parser.entity = defaultdict(str)  # Entities from an external DTD, which is never fetched, stand for text.
     try:
-        for block in _blocks(stream, encoding):
+        for block in _input(stream, encoding):
             parser.feed(block)
         parser.close()
     except DefusedXmlException:
@@ -56,10 +55,10 @@ def parse(stream: io.BufferedReader, encoding: str) -> Tree:
     return Tree(elements.parents, elements.labels)
 
 
-def _blocks(stream: io.BufferedReader, encoding: str) -> Iterable[str | bytes]:
+def _input(stream: io.BufferedReader, encoding: str) -> Iterable[str | bytes]:
     # Expat cannot decode multi-byte encodings such as Shift JIS itself.
     if codec_name(encoding) != "utf-8":
-        return lines(stream, encoding, _BLOCK)
+        return blocks(stream, encoding)
     if declared := _DECLARED_ENCODING.match(stream.peek(200)):
-        return lines(stream, declared[1].decode(), _BLOCK)
-    return iter(lambda: stream.read(_BLOCK), b"")
+        return blocks(stream, declared[1].decode())
+    return iter(lambda: stream.read(BLOCK), b"")
