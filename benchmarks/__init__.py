@@ -1,0 +1,1 @@
+"""The timing report. Run `python benchmarks/report.py --help`."""
