@@ -1,13 +1,16 @@
 """What the fused engine asks of a back end."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..gates.schedule import Buffers, Gradients
+from ..gates.schedule import BLOCK, BLOCKS, Buffers, Gradients
 from .layout import Layout
+
+_PADDING = np.zeros(1, np.int64)
 
 
 class Backend(ABC):
@@ -20,6 +23,30 @@ class Backend(ABC):
         self.size, self.dtype, self.device = weights.shape[1], weights.dtype, weights.device
         self.autocast = autocast  # the precision that the caller allows for matrix products
         self.forget_rows = torch.from_numpy(layout.forget_rows)
+        self.start_uses = torch.from_numpy(layout.schedule.uses[layout.schedule.use_starts[-2] :])
+
+    @cached_property
+    def touched_blocks(self) -> np.ndarray:
+        """The blocks that some product meets, in order."""
+        firsts = self.layout.spans[:, BLOCK]
+        ends = np.bincount(firsts + self.layout.spans[:, BLOCKS])
+        return np.flatnonzero((np.bincount(firsts, minlength=len(ends)) - ends).cumsum())
+
+    @cached_property
+    def sparse_indices(self) -> Tensor:
+        return torch.from_numpy(self.touched_blocks)
+
+    def move(self, *tables: np.ndarray) -> list[Tensor]:
+        """Send these tables, flattened, and this class's own to the device, in one transfer."""
+        tables += (self.forget_rows.numpy(), self.start_uses.numpy(), self.touched_blocks)
+        # Each table starts on 16 bytes, since Triton compiles again for every new pattern of alignments.
+        parts = [part for table in tables for part in (table.ravel(), _PADDING[: table.size % 2])]
+        sizes, pinned = [len(part) for part in parts], self.device.type == "cuda"
+        host = torch.empty(sum(sizes), dtype=torch.int64, pin_memory=pinned)
+        np.concatenate(parts, out=host.numpy())
+        moved = host.to(self.device, non_blocking=pinned).split(sizes)[::2]
+        *given, self.forget_rows, self.start_uses, self.sparse_indices = moved
+        return given
 
     def empty(self, rows: int) -> Tensor:
         return torch.empty(rows, self.size, dtype=self.dtype, device=self.device)
@@ -44,9 +71,17 @@ class Backend(ABC):
     def multiply_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
         """Fill the gradients of this level's operands."""
 
-    def add_block_gradients(self, out: Tensor, spans: np.ndarray, buffers: Buffers, grads: Gradients) -> None:
+    def spans(self, sparse: bool) -> np.ndarray:
+        """The layout's spans. For a sparse gradient, their blocks are counted among the touched ones."""
+        spans = self.layout.spans
+        if sparse:
+            spans = spans.copy()
+            spans[:, BLOCK] = self.touched_blocks.searchsorted(spans[:, BLOCK])
+        return spans
+
+    def add_block_gradients(self, out: Tensor, sparse: bool, buffers: Buffers, grads: Gradients) -> None:
         """Add each span's share to `out`, which is laid out like the weights. All are tensors, not bound."""
-        for span in spans.tolist():
+        for span in self.spans(sparse).tolist():
             operands, terms, blocks = run_of(span, buffers.operands, grads.terms, out)
             blocks.addmm_(terms.T, operands)
 

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from ..cells import LSTMCell, Weights, Wiring
-from ..gates.schedule import BLOCK, BLOCKS, Buffers, Gradients
+from ..gates.schedule import Buffers, Gradients
 from ..links import Links
 from .backend import Backend
+from .choice import backend_for
 from .frontiers import FrontierGraph
 from .layout import lay_out
-from .numba_backend import NumbaBackend
-from .torch_backend import TorchBackend
 
 
 class _Job(NamedTuple):
@@ -42,11 +41,6 @@ def propagate(
         h, c = _Propagate.apply(job, feat.float(), *wide)
         return h.to(feat.dtype), c.to(feat.dtype) if with_memory else None
     return _Propagate.apply(job, feat, *weights)
-
-
-def backend_for(weights: Tensor) -> type[Backend]:
-    """The back end that suits this dtype and device."""
-    return NumbaBackend if weights.dtype == torch.float32 and weights.is_cpu else TorchBackend
 
 
 class _ForwardPass:
@@ -162,26 +156,18 @@ def _input_gradients(
 
 
 def _block_gradients(backend: Backend, buffers: Buffers, grads: Gradients, sparse: bool) -> Tensor:
-    size, spans = backend.size, backend.layout.spans
+    size = backend.size
     count = len(buffers.weights) // size
-    touched = np.full(count, not sparse)
-    if sparse:
-        for block, blocks in spans[:, [BLOCK, BLOCKS]].tolist():
-            touched[block : block + blocks] = True
-        spans = spans.copy()
-        spans[:, BLOCK] = touched.cumsum()[spans[:, BLOCK]] - 1
-    blocks = np.flatnonzero(touched)
-    out = backend.empty(len(blocks) * size).zero_()
-    backend.add_block_gradients(out, spans, buffers, grads)
+    out = backend.empty((len(backend.touched_blocks) if sparse else count) * size).zero_()
+    backend.add_block_gradients(out, sparse, buffers, grads)
     out = out.view(-1, size, size)
     if not sparse:
         return out
-    indices = torch.from_numpy(blocks[None]).to(out.device)
+    indices = backend.sparse_indices[None].clone()  # The gradient outlives the tables, and may be changed.
     return torch.sparse_coo_tensor(
         indices, out, (count, size, size), is_coalesced=True, check_invariants=False
     )
 
 
 def _start_gradients(backend: Backend, grads: Gradients) -> Tensor:
-    plan = backend.layout.schedule
-    return torch.stack((grads.operands[plan.uses[plan.use_starts[-2] :]].sum(0), grads.c[-1]))
+    return torch.stack((grads.operands[backend.start_uses].sum(0), grads.c[-1]))

@@ -43,14 +43,12 @@ class TorchBackend(Backend):
             (plan.use_starts, plan.uses),
             (plan.read_starts, plan.reads),
         ]
-        tables = [plan.steps, plan.input_forget_terms, layout.forget_rows]
+        tables = [plan.steps, plan.input_forget_terms]
         for starts, values in lists:
             tables += [values, np.repeat(np.arange(len(starts) - 1), np.diff(starts))]
-        moved = torch.from_numpy(np.concatenate(tables)).to(self.device).split([len(part) for part in tables])
-        self.steps, self.input_forget_terms, self.forget_rows = moved[:3]
+        self.steps, self.input_forget_terms, *moved = self.move(*tables)
         self.gate_terms, self.memories, self.forget_terms, self.uses, self.reads = (
-            _Lists(starts, *moved[3 + 2 * number : 5 + 2 * number])
-            for number, (starts, _) in enumerate(lists)
+            _Lists(starts, *moved[2 * number : 2 * number + 2]) for number, (starts, _) in enumerate(lists)
         )
 
     def multiply(self, level: int, buffers: Buffers) -> None:
