@@ -39,7 +39,7 @@ class TritonBackend(Backend):
     def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
         self.compiled.clear()
         # Only what is read can be a view at an odd place, and a copy costs less than compiling for it.
-        return tensors._make(tensor.clone() if tensor.data_ptr() % 16 else tensor for tensor in tensors)
+        return type(tensors)(*(tensor.clone() if tensor.data_ptr() % 16 else tensor for tensor in tensors))
 
     def multiply(self, level: int, buffers: Buffers) -> None:
         first, end = self.tile_starts[level : level + 2]
