@@ -26,6 +26,11 @@ _MODULES = {
     "TopDownTreeLSTM": "layers",
     "CrossTreeLSTM": "layers",
     "BidirectionalTreeLSTM": "layers",
+    "TreeClassifier": "estimators",
+    "TreeRegressor": "estimators",
+    "NodeLabeler": "estimators",
+    "TreePruner": "estimators",
+    "load": "estimators",
 }
 __all__ = list(_MODULES)
 

@@ -51,6 +51,10 @@ class Forest(NamedTuple):
         children = np.flatnonzero(self.parents >= 0)
         return children, self.parents[children]
 
+    def by_tree(self, values: np.ndarray) -> list[np.ndarray]:
+        """Values for all nodes, cut into those of each tree."""
+        return np.split(values, self.starts[1:])[:-1]
+
     def select(self, trees: np.ndarray) -> tuple["Forest", np.ndarray]:
         """The forest of these trees, and the number that each of its nodes has here."""
         parents, starts, nodes = _select(self.parents, self.starts, trees)

@@ -203,6 +203,7 @@ class BidirectionalTreeLSTM(Layer):
 
     Args:
         bottom_up: "cross", "child-sum" or "nary". Further keywords go to that layer.
+        reread_input: turn it off to spare the top-down pass the input, when inner nodes have none.
 
     >>> import dgl
     >>> BidirectionalTreeLSTM(8, 16)(dgl.graph(([1, 2], [0, 0])), torch.randn(3, 8)).shape
@@ -217,32 +218,43 @@ class BidirectionalTreeLSTM(Layer):
         hidden_size: int,
         bottom_up: str = "cross",
         *,
+        reread_input: bool = True,
         engine: str = "fused",
         **options: Any,
     ) -> None:
         super().__init__()
         check_choice("bottom_up", bottom_up, BOTTOM_UP_LAYERS)
         self.up = BOTTOM_UP_LAYERS[bottom_up](input_size, hidden_size, engine=engine, **options)
-        self.down = TopDownTreeLSTM(input_size + hidden_size + _PLACE_SIZE, hidden_size, engine=engine)
+        down_size = reread_input * input_size + hidden_size + _PLACE_SIZE
+        self.down = TopDownTreeLSTM(down_size, hidden_size, engine=engine)
         self.input_size, self.hidden_size, self.output_size = input_size, hidden_size, 2 * hidden_size
+        self.reread_input = reread_input
 
     def propagate(
         self, links: Links, feat: Tensor, inputs: np.ndarray | None = None, with_memory: bool = False
     ) -> States:
         h_up, c_up = self.up.propagate(links, feat, inputs, with_memory)
-        x = plain.rows_of(feat, inputs)
-        h_down, c_down = self.descend(links.reversed(), x, h_up, sibling_places(links), with_memory)
+        h_down, c_down = self.descend(
+            links.reversed(), feat, inputs, h_up, sibling_places(links), with_memory
+        )
         return torch.cat((h_up, h_down), 1), torch.cat((c_up, c_down), 1) if with_memory else None
 
     def descend(
-        self, links: Links, x: Tensor, h_up: Tensor, places: np.ndarray, with_memory: bool = False
+        self,
+        links: Links,
+        feat: Tensor,
+        inputs: np.ndarray | None,
+        h_up: Tensor,
+        places: np.ndarray,
+        with_memory: bool = False,
     ) -> States:
         """The top-down pass alone, on parent-to-child links."""
         ranks = places.astype(np.float32)[..., None]
         angles = ranks * _PLACE_FREQUENCIES
         code = np.concatenate((1 / (1 + ranks), np.sin(angles), np.cos(angles)), 2).reshape(-1, _PLACE_SIZE)
-        feat = torch.cat((x.to(h_up.dtype), h_up, torch.from_numpy(code).to(h_up)), 1)
-        return self.down.propagate(links, feat, None, with_memory)
+        x = [plain.rows_of(feat, inputs).to(h_up.dtype)] if self.reread_input else []
+        joined = torch.cat((*x, h_up, torch.from_numpy(code).to(h_up)), 1)
+        return self.down.propagate(links, joined, None, with_memory)
 
     def equation_weights(self) -> dict[str, Tensor]:
         """Both passes' weights, under "up." and "down."."""

@@ -218,7 +218,8 @@ def test_results_are_freed_without_the_cycle_collector():
     layer, graph, feat = example("child-sum")
     gc.disable()
     try:
-        assert weakref.ref(layer(graph, feat))() is None
+        result = weakref.ref(layer(graph, feat))
+        assert result() is None
     finally:
         gc.enable()
 

@@ -1,0 +1,29 @@
+"""The `dgl-treelstm` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from .arguments import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        from . import commands  # torch loads only now, so `--help` is quick.
+
+        getattr(commands, arguments.command)(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, so Python must not try to flush to it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        hint = ": run the same command again to resume" if arguments.command == "train" else ""
+        print(f"dgl-treelstm: interrupted{hint}", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, MemoryError) as error:
+        print(f"dgl-treelstm: error: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,129 @@
+"""What each command does."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ..formats import format_of, iter_trees, write_trees
+from ..model_file import check_writable
+from ..tasks import TASKS, Pruning, Relabelling, load_task
+from ..tasks.settings import available_device
+from ..training.team import Team
+from ..tree import Tree
+from ..treebank import clean_treebank
+from .arguments import SETTINGS
+from .demo import demo
+
+__all__ = ["demo", "evaluate", "predict", "train"]
+
+_STREAMED_NODES = 100_000
+
+
+def train(arguments: Namespace) -> None:
+    out, checkpoint = Path(arguments.out), Path(f"{arguments.out}.checkpoint")
+    settings = {name: value for name, value in vars(arguments).items() if name in SETTINGS}
+    for source in filter(None, (arguments.path, arguments.dev, settings.get("vectors"))):
+        if out.exists() and os.path.exists(source) and out.samefile(source):
+            raise ValueError(f"--out would overwrite the input {source}: name another file")
+    with _torchrun_group(arguments.device) as device:
+        first = Team().rank == 0
+        if first:
+            check_writable(out)
+        model = {task.verb: task for task in TASKS}[arguments.task](
+            **settings,
+            random_state=arguments.seed,
+            device=device,
+            checkpoint=checkpoint,
+            verbose=not arguments.quiet,
+        )
+        reading = {"column": arguments.column or "upos", "clean": bool(arguments.clean)}
+        trees = list(_trees(arguments.path, arguments, **reading))
+        validation = list(_trees(arguments.dev, arguments, **reading)) if arguments.dev else None
+        model.fit(trees, validation=validation)
+        model.reading_ = reading
+        if first:
+            model.save(out)
+            checkpoint.unlink(missing_ok=True)
+            scores = [record["validation"] for record in model.history_ if "validation" in record]
+            best = f", validation score {max(scores):.4f}" if scores else ""
+            print(f"Saved {out} after {len(model.history_)} epochs{best}", file=sys.stderr)
+
+
+def evaluate(arguments: Namespace) -> None:
+    model = load_task(arguments.model, TASKS, arguments.device)
+    clean = model.reading_.get("clean", False) if arguments.clean is None else arguments.clean
+    metrics = model.evaluate(_trees(arguments.path, arguments, _column(model, arguments), clean))
+    lines = (f"{name}\t{value:.4f}" for name, value in metrics.items())
+    print(json.dumps(metrics) if arguments.json else "\n".join(lines))
+
+
+def predict(arguments: Namespace) -> None:
+    model = load_task(arguments.model, TASKS, arguments.device)
+    column, format = _column(model, arguments), format_of(arguments.path, arguments.format)
+    for trees in _chunks(_trees(arguments.path, arguments, column, bool(arguments.clean))):
+        results = model.predict(trees)
+        if not isinstance(model, Relabelling | Pruning):
+            print("\n".join(map(_as_line, results.tolist())))
+            continue
+        if isinstance(model, Pruning):
+            results = [replace(tree, target=None, node_targets=None, features=None) for tree in results]
+        elif model.inputs_.show_inner and format in ("conllu", "jsonl"):
+            # The labels were the input, so they stay, and the predictions stand beside them.
+            results = [replace(new, labels=old.labels) for old, new in zip(trees, results, strict=True)]
+        write_trees(
+            results, sys.stdout, format if format in ("conllu", "jsonl") else "brackets", column=column
+        )
+
+
+def _column(model: Any, arguments: Namespace) -> str:
+    return arguments.column or model.reading_.get("column", "upos")
+
+
+def _trees(path: str, arguments: Namespace, column: str, clean: bool) -> Iterator[Tree]:
+    trees = iter_trees(
+        path, arguments.format, encoding=arguments.encoding, column=column, region=arguments.region
+    )
+    return map(clean_treebank, trees) if clean else trees
+
+
+def _chunks(trees: Iterable[Tree]) -> Iterator[list[Tree]]:
+    chunk, nodes = [], 0
+    for tree in trees:
+        chunk.append(tree)
+        if (nodes := nodes + len(tree)) >= _STREAMED_NODES:
+            yield chunk
+            chunk, nodes = [], 0
+    if chunk:
+        yield chunk
+
+
+def _as_line(result: Any) -> str:
+    """A class or a number as itself, and anything that would not make exactly one line as JSON."""
+    return result if isinstance(result, str) and result.splitlines() == [result] else json.dumps(result)
+
+
+@contextmanager
+def _torchrun_group(device: str) -> Iterator[str]:
+    """Under torchrun, join its processes, and take this one's GPU."""
+    if not dist.is_available() or not dist.is_torchelastic_launched():
+        yield device
+        return
+    if device == "cuda":
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
+    on_gpu = available_device(device).type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if on_gpu else "gloo")
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,66 @@
+"""Compute each distinct subtree, or each distinct path from a root, once.
+
+A state depends only on the node's input and on the states that flow into it. Nodes that agree in both are
+merged, which changes no value and no gradient. Nothing is kept from one batch to the next.
+"""
+
+import numpy as np
+
+from ..links import Links
+from ..native.indexing import distinct, group
+from ..native.jit import kernel
+
+
+def merge_repeats(links: Links, inputs: np.ndarray) -> tuple[Links, np.ndarray, np.ndarray]:
+    """The links among the distinct nodes, their inputs, and each node's number among them."""
+    kept, numbers = _distinct_nodes(links.size, links.sources, links.targets, inputs)
+    if len(kept) == links.size:
+        return links, inputs, numbers
+    edges = np.flatnonzero(kept[numbers[links.targets]] == links.targets)
+    sources, targets = numbers[links.sources[edges]], numbers[links.targets[edges]]
+    return Links(len(kept), sources, targets, links.positions[edges]), inputs[kept], numbers
+
+
+@kernel
+def _distinct_nodes(
+    size: int, sources: np.ndarray, targets: np.ndarray, inputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first node of each kind, in order, and each node's kind."""
+    capacity = 16
+    while capacity < 2 * (size + len(sources)):
+        capacity *= 2
+    pairs = np.full((capacity, 2), -2)
+    starts, names = group(targets, size)[0], np.full(size, -1)
+    next_edge, waiting = starts.copy(), np.empty(size, np.int64)
+    for first in range(size):
+        # Depth first, so that a node is named after all its sources.
+        waiting[0], depth = first, int(names[first] < 0)
+        while depth:
+            node = waiting[depth - 1]
+            if next_edge[node] < starts[node + 1]:
+                source = sources[next_edge[node]]
+                next_edge[node] += 1
+                if names[source] < 0:
+                    waiting[depth] = source
+                    depth += 1
+                continue
+            name = _intern(pairs, np.int64(-1), inputs[node])
+            for edge in range(starts[node], starts[node + 1]):
+                name = _intern(pairs, name, names[sources[edge]])
+            names[node] = name
+            depth -= 1
+    kinds, numbers = distinct(names, capacity)
+    kept = np.empty(len(kinds), np.int64)
+    for node in range(size - 1, -1, -1):
+        kept[numbers[node]] = node
+    return kept, numbers
+
+
+@kernel
+def _intern(pairs: np.ndarray, left: int, right: int) -> int:
+    """The pair's place in an open-addressed table, which names it exactly."""
+    place = ((left * 0x2545F4914F6CDD1D + right) * 0x2545F4914F6CDD1D >> 32) & (len(pairs) - 1)
+    while pairs[place, 0] != -2 and (pairs[place, 0] != left or pairs[place, 1] != right):
+        place = (place + 1) & (len(pairs) - 1)
+    pairs[place, 0], pairs[place, 1] = left, right
+    return place

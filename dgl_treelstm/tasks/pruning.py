@@ -1,0 +1,131 @@
+"""Keep some of each tree's leaves, as in sentence compression."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from ..networks import Examples, PrunerNetwork, TaskNetwork, TreeEncoder
+from ..tree import Tree
+from .base import Task, as_list
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Pruning(Task):
+    verb = "prune"
+    _per_node = True
+
+    encoder: str = "bidirectional"
+    dropout: float = 0.3
+    batch_size: int = 16
+
+    def predict(self, X: Iterable[Tree]) -> list[Tree]:
+        """The pruned trees. Their `node_targets` give each node's number in the tree that it came from."""
+        trees, examples, outputs = self._outputs(X)
+        return [
+            replace(tree, node_targets=list(range(len(tree)))).with_leaves(surviving_leaves(tree, keep))
+            for tree, keep in zip(trees, examples.forest.by_tree(outputs), strict=True)
+        ]
+
+    def predict_proba(self, X: Iterable[Tree]) -> list[np.ndarray]:
+        """For each tree, each node's probability of staying."""
+        _, examples, outputs = self._outputs(X)
+        return examples.forest.by_tree(outputs)
+
+    def score(self, X: Iterable[Tree], y: Any = None) -> float:
+        """Simple string accuracy, over the whole set."""
+        return self.evaluate(X, y)["accuracy"]
+
+    def _checked_target(self, tree: Tree, target: Any) -> Any:
+        words = list(map(str, as_list(target, "the kept words")))
+        remaining = iter(tree.leaves())
+        for word in words:
+            if word not in remaining:
+                raise ValueError(f"the kept word {word!r} is not among the leaves, or is out of order")
+        return words
+
+    def _encode_targets(self, trees: list[Tree], targets: list[Any]) -> np.ndarray:
+        keeps = []
+        for tree, words in zip(trees, targets, strict=True):
+            leaves, keep = tree.leaf_nodes(), np.zeros(len(tree), np.float32)
+            for place in align(tree.leaves(), words):
+                node = leaves[place]
+                while node >= 0 and not keep[node]:
+                    keep[node], node = 1, tree.parents[node]
+            keeps.append(keep)
+        return np.concatenate(keeps)
+
+    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
+        return PrunerNetwork(encoder)
+
+    def _metrics(
+        self, outputs: np.ndarray, examples: Examples, trees: list[Tree], targets: list[Any]
+    ) -> dict[str, float]:
+        pairs = zip(trees, examples.forest.by_tree(outputs), strict=True)
+        kept = [[tree.labels[leaf] for leaf in surviving_leaves(tree, keep)] for tree, keep in pairs]
+        return compression_metrics([tree.leaves() for tree in trees], kept, targets)
+
+    def _judge(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
+        return trade_off(self._metrics(outputs, examples, trees, targets))
+
+
+def trade_off(metrics: dict[str, float]) -> float:
+    """accuracy² / compression rate, with the accuracy's sign."""
+    return metrics["accuracy"] * abs(metrics["accuracy"]) / metrics["compression_rate"]
+
+
+def compression_metrics(
+    sentences: Sequence[list[str]], outputs: Sequence[list[str]], references: Sequence[list[str]]
+) -> dict[str, float]:
+    """Simple string accuracy, compression rate and kept-word F1 as corpus totals, and the mean accuracy."""
+    pairs = list(zip(outputs, references, strict=True))
+    errors = np.array([Levenshtein.distance(*pair) for pair in pairs])
+    lengths = np.array([len(reference) for reference in references])
+    common = sum((Counter(output) & Counter(reference)).total() for output, reference in pairs)
+    kept = sum(map(len, outputs))
+    return {
+        "accuracy": float(1 - errors.sum() / max(1, lengths.sum())),
+        "compression_rate": kept / sum(map(len, sentences)),
+        "sentence_accuracy": float(np.mean(1 - errors / lengths.clip(1))),
+        "f1": float(2 * common / (kept + lengths.sum())),
+    }
+
+
+def surviving_leaves(tree: Tree, keep: np.ndarray) -> list[int]:
+    """The leaves with no node under 0.5 between them and the root, or else the most probable leaf."""
+    weakest, inner, leaves = keep.tolist(), set(tree.parents), []
+    for node in tree.preorder():
+        parent = tree.parents[node]
+        weakest[node] = 1.0 if parent < 0 else min(weakest[node], weakest[parent])
+        if node not in inner:
+            leaves.append(node)
+    return [leaf for leaf in leaves if weakest[leaf] >= 0.5] or [max(leaves, key=keep.__getitem__)]
+
+
+def align(words: Sequence[str], kept: Sequence[str]) -> list[int]:
+    """The places of `kept`, a subsequence of `words`. Of several alignments, one with the fewest gaps."""
+    places: dict[str, list[int]] = {}
+    for place, word in enumerate(words):
+        places.setdefault(word, []).append(place)
+    # For each place that the latest word may take: the gaps so far, and the chain of places up to it.
+    reached: dict[int, tuple[int, Any]] = {-1: (0, None)}
+    for word in kept:
+        earlier, best, extended = list(reached.items())[::-1], None, {}
+        for place in places[word]:
+            while earlier and earlier[-1][0] < place:
+                candidate = earlier.pop()[1]
+                best = candidate if best is None or candidate[0] < best[0] else best
+            if best is not None:
+                adjacent = reached.get(place - 1)
+                gaps, chain = adjacent if adjacent and adjacent[0] <= best[0] + 1 else (best[0] + 1, best[1])
+                extended[place] = gaps, (place, chain)
+        reached = extended
+    last = min(reached, key=lambda place: reached[place][0] + (place < len(words) - 1))
+    aligned, chain = [], reached[last][1]
+    while chain:
+        place, chain = chain
+        aligned.append(place)
+    return aligned[::-1]

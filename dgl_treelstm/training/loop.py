@@ -1,0 +1,137 @@
+"""The loop that trains every task."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from ..networks import Examples, TaskNetwork
+from .checkpoint import Checkpoint
+from .optimizer import LazyAdam
+from .team import Team
+
+# A small set has few steps in an epoch, so patience in epochs alone would stop it before it learns.
+_MIN_PATIENCE_STEPS = 150
+
+
+@dataclass(kw_only=True)
+class Trainer:
+    """Trains `network`, and leaves it with the averaged weights of its best epoch.
+
+    `judge` takes the decoded outputs for `validation`, and returns the metric to maximise.
+    """
+
+    network: TaskNetwork
+    examples: Examples
+    validation: Examples | None
+    judge: Callable[[np.ndarray], float]
+    optimizer: LazyAdam
+    epochs: int
+    patience: int
+    batch_size: int
+    max_nodes: int
+    seed: int
+    team: Team
+    checkpoint: Checkpoint | None
+    verbose: bool
+
+    def run(self) -> list[dict[str, float]]:
+        """Train, and return each epoch's figures."""
+        parameters = self.optimizer.parameters
+        best = [parameter.detach().clone() for parameter in parameters]
+        state = self.optimizer.tensors() | {f"best.{number}": part for number, part in enumerate(best)}
+        history = self.checkpoint.restore(state) if self.checkpoint else []
+        steps = math.ceil(len(self.examples) / self.batch_size)
+        patience = max(self.patience, math.ceil(_MIN_PATIENCE_STEPS / steps))
+        quiet = not self.verbose or self.team.rank > 0
+        with tqdm(
+            total=self.epochs * steps,
+            initial=len(history) * steps,
+            unit="batch",
+            disable=quiet,
+            mininterval=0.5,
+        ) as bar:
+            while len(history) < self.epochs and len(history) - _best_epoch(history) <= patience:
+                record = self._epoch(len(history), bar.update)
+                history.append(record)
+                with self.optimizer.averaged():
+                    if self.validation is not None:
+                        outputs, loss = infer(self.network, self.validation, self.max_nodes, self.team)
+                        record |= {"validation": self.judge(outputs), "validation_loss": loss}
+                    if _best_epoch(history) == len(history) - 1:
+                        for kept, parameter in zip(best, parameters, strict=True):
+                            kept.copy_(parameter.detach())
+                if self.checkpoint:
+                    self.checkpoint.save(state, history)
+                shown = {name: f"{record[name]:.4f}" for name in ("loss", "validation") if name in record}
+                bar.set_postfix({"epoch": len(history)} | shown)
+            bar.total = bar.n
+        for kept, parameter in zip(best, parameters, strict=True):
+            parameter.data = kept
+        self.network.eval()
+        return history
+
+    def _epoch(self, epoch: int, advance: Callable[[], object]) -> dict[str, float]:
+        start = time.perf_counter()
+        # All chance follows from the seed and the epoch, so a resumed run goes on as it would have.
+        rng = np.random.default_rng([self.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+        examples, order = self.examples.for_epoch(rng), rng.permutation(len(self.examples))
+        counts, sizes = examples.target_counts(), examples.forest.sizes
+        parameters = self.optimizer.parameters
+        total = parameters[0].new_zeros(())
+        self.network.train()
+        for first in range(0, len(order), self.batch_size):
+            trees = order[first : first + self.batch_size]
+            count = max(1, int(counts[trees].sum()))
+            for part in examples.split(self.team.share(trees, sizes), self.max_nodes):
+                batch = examples.batch(part)
+                loss = self.network.loss(self.network(batch), batch)
+                (loss / count).backward()
+                total += loss.detach()
+            self.team.sum_gradients(parameters)
+            self.optimizer.step()
+            advance()
+        mean = sum(self.team.gather(float(total))) / max(1, int(counts.sum()))
+        if not math.isfinite(mean + sum(float(parameter.detach().sum()) for parameter in parameters)):
+            raise ValueError(
+                f"training diverged in epoch {epoch + 1}: the loss or the weights are no longer finite. "
+                "Lower learning_rate, or scale the features down"
+            )
+        return {"epoch": epoch + 1, "loss": mean, "seconds": time.perf_counter() - start}
+
+
+def _best_epoch(history: list[dict[str, float]]) -> int:
+    """The best metric wins, then the lowest validation loss, then the latest epoch."""
+    ranks = [
+        (record.get("validation", 0), -record.get("validation_loss", 0), at)
+        for at, record in enumerate(history)
+    ]
+    return max(ranks)[2] if ranks else 0
+
+
+@torch.no_grad()
+def infer(
+    network: TaskNetwork, examples: Examples, max_nodes: int, team: Team | None = None
+) -> tuple[np.ndarray, float]:
+    """The decoded outputs for all examples in order, and their mean loss if they have targets."""
+    network.eval()
+    parts = list(examples.split(np.arange(len(examples)), max_nodes))
+    if team is not None:
+        # Consecutive shares keep the order.
+        parts = parts[len(parts) * team.rank // team.size : len(parts) * (team.rank + 1) // team.size]
+    results = []
+    for part in parts:
+        batch = examples.batch(part)
+        scores = network(batch)
+        loss = 0.0 if batch.targets is None else float(network.loss(scores, batch))
+        results.append((network.decode(scores).float().cpu().numpy(), loss))
+    if team is not None:
+        results = [result for share in team.gather(results) for result in share]
+    outputs, losses = zip(*results, strict=True)
+    count = 1 if examples.targets is None else max(1, int(examples.target_counts().sum()))
+    return np.concatenate(outputs), sum(losses) / count
