@@ -30,7 +30,9 @@ def parse(source: bytes) -> Tree:
             warnings.simplefilter("ignore")  # Remarks on the code's style are not ours to pass on.
             return from_ast(ast.parse(source))
     except SyntaxError as error:
-        raise ValueError(f"line {error.lineno or 1}: {error.msg}. Fix the source or leave it out") from None
+        raise ValueError(
+            f"line {error.lineno or 1}: not valid Python ({error.msg}). Fix it or leave it out"
+        ) from None
     except ValueError as error:
         raise ValueError(f"{error}. Fix the source or leave it out") from None
     except (RecursionError, MemoryError):
