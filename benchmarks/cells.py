@@ -25,15 +25,14 @@ def number(value: float) -> str:
 
 
 def milliseconds(timing: Timing | None) -> str:
-    return _with_spread(timing, 1000) if timing else ""
+    if timing is None:
+        return ""
+    spread = (timing["high"] - timing["low"]) / 2 / timing["median"]
+    return number(1000 * timing["median"]) + (f" ±{spread:.0%}" if timing["calls"] > 1 else "")
 
 
-def seconds(timing: Timing | None) -> str:
-    return _with_spread(timing, 1) if timing else ""
-
-
-def megabytes(size: int | None) -> str:
-    return "" if size is None else number(size / 1e6)
+def megabytes(size: int) -> str:
+    return number(size / 1e6)
 
 
 def times(ratio: float | None) -> str:
@@ -42,8 +41,3 @@ def times(ratio: float | None) -> str:
 
 def speed_up(ratio: float | None) -> str:
     return f"**{times(ratio)}, loses**" if ratio is not None and ratio < 1 else times(ratio)
-
-
-def _with_spread(timing: Timing, scale: int) -> str:
-    spread = (timing["high"] - timing["low"]) / 2 / timing["median"]
-    return number(scale * timing["median"]) + (f" ±{spread:.0%}" if timing["calls"] > 1 else "")

@@ -21,6 +21,7 @@ from dgl_treelstm import (
 )
 
 from . import peers
+from .measuring import timed
 from .names import FUSED, LEVEL_LOOP, LSTM, PLAIN, PYTORCH_TREE_LSTM, TRAINING, TUTORIAL
 
 INPUT_SIZE = 300
@@ -84,16 +85,16 @@ class Contest:
             self._step, module, module.plan(graph, self.device) if hasattr(module, "plan") else graph
         )
 
-    def check_agreement(self) -> None:
-        """Run everyone once, and refuse states or feature gradients that differ from the fused engine's."""
-        results = {name: (self.trial(name)().detach(), self.feat.grad) for name in self.modules}
-        for name, result in results.items():
-            for what, ours, theirs in zip(("states", "gradients"), results[FUSED], result, strict=True):
-                error = 0 if ours is None else float((ours - theirs).abs().max() / ours.abs().max())
-                if not error <= TOLERANCE:
-                    raise RuntimeError(
-                        f"{name} and the fused engine differ by {error:.1e} in {what}: {self.case}"
-                    )
+    def check_agreement(self) -> dict[str, float]:
+        """Refuse states or gradients that differ from the fused engine's. Returns the rivals' seconds."""
+        our_states, our_gradient = self.trial(FUSED)(), self.feat.grad
+        seconds = {}
+        for name in list(self.modules)[1:]:
+            states, seconds[name] = timed(self.trial(name))
+            require_close(states, our_states, f"{name}'s states in {self.case}")
+            if self.training:
+                require_close(self.feat.grad, our_gradient, f"{name}'s gradients in {self.case}")
+        return seconds
 
     def flops(self) -> int:
         """Of the matrix products that the equations need. The backward pass has two for each."""
@@ -118,6 +119,13 @@ class Contest:
         plain = self._our_layer("plain")
         plain.load_state_dict(self.layer.state_dict())
         return plain
+
+
+@torch.no_grad()
+def require_close(theirs: Tensor, ours: Tensor, what: str) -> None:
+    error = float((theirs - ours).abs().max() / ours.abs().max())
+    if not error <= TOLERANCE:
+        raise RuntimeError(f"{what} differ from ours by {error:.1e} of the largest, so nothing was timed")
 
 
 def rivals_for(case: Case, device: torch.device) -> list[str]:

@@ -7,46 +7,33 @@ from functools import partial
 import torch
 
 from .contest import LAYERS, Case, Contest, rivals_for
-from .measuring import Budget, Record, alternate, matmul_rate, using_threads
+from .measuring import Budget, Record, alternate, matmul_rate, seconds_of_trial, using_threads
 from .names import MODES, PLAIN
 from .settings import Settings
 
-GRID_SHAPES = ("INEX", "CRAFT", "dependency", "syntax", "chain")
+MOVES = [
+    *({"batch": batch} for batch in (1, 25, 256)),
+    *({"hidden": hidden} for hidden in (32, 400)),
+    *({"shape": shape} for shape in ("INEX", "CRAFT", "dependency", "syntax", "chain")),
+    {"one_thread": True},
+]
 
 
 def targets(settings: Settings) -> Iterator[Record]:
-    """The cells that have a speed target of their own."""
-    for case in _target_cases(settings):
-        rivals = rivals_for(case, settings.device)
-        if case.shape == "long chain":  # The plain engine takes seconds here, and no target needs it.
-            rivals = [name for name in rivals if name != PLAIN]
-        yield _time(case, rivals, settings, settings.budget(1))
+    """The cells that have a speed target of their own, with only the rivals that it names."""
+    batches = (1, 25, 256, 4096) if settings.device.type == "cuda" else (1, 25, 256)
+    child_sum = [*(Case(batch=batch) for batch in batches), Case(shape="long chain", batch=1)]
+    for case in _in_both_modes(child_sum + [Case(layer) for layer in LAYERS if layer != "Child-Sum"]):
+        against_plain = case.layer != "Child-Sum"
+        rivals = [name for name in rivals_for(case, settings.device) if (name == PLAIN) == against_plain]
+        yield _time(case, rivals, settings, settings.budget(0.6, allowance=2))
 
 
 def grid(settings: Settings) -> Iterator[Record]:
     """Every layer, with one axis at a time moved from the base case."""
-    moves = [
-        *({"batch": batch} for batch in (1, 25, 256)),
-        *({"hidden": hidden} for hidden in (32, 400)),
-        *({"shape": shape} for shape in GRID_SHAPES),
-        {"one_thread": True},
-    ]
-    cases = _in_both_modes([Case(layer, **move) for layer in LAYERS for move in moves])
-    timed = _target_cases(settings)
-    # In quick mode, an odd stride that still meets every layer, mode and move.
-    for case in [case for case in cases if case not in timed][:: settings.size(1, quick=5)]:
-        yield _time(case, rivals_for(case, settings.device), settings, settings.budget(0.6))
-
-
-def _target_cases(settings: Settings) -> list[Case]:
-    batches = (1, 25, 256, 4096) if settings.device.type == "cuda" else (1, 25, 256)
-    return _in_both_modes(
-        [
-            *(Case(batch=batch) for batch in batches),
-            Case(shape="long chain", batch=1),
-            *(Case(layer) for layer in LAYERS if layer != "Child-Sum"),
-        ]
-    )
+    cases = _in_both_modes([Case(layer, **move) for layer in LAYERS for move in MOVES])
+    for case in cases[:: settings.size(1, quick=13)]:
+        yield _time(case, rivals_for(case, settings.device), settings, settings.budget(0.4, allowance=2))
 
 
 def _in_both_modes(cases: list[Case]) -> list[Case]:
@@ -55,10 +42,10 @@ def _in_both_modes(cases: list[Case]) -> list[Case]:
 
 def _time(case: Case, rivals: list[str], settings: Settings, budget: Budget) -> Record:
     contest = Contest(case, settings.workloads.sample(case.shape, case.batch), settings.device, rivals)
+    samplers = {name: partial(seconds_of_trial, partial(contest.trial, name)) for name in contest.modules}
     threads = 1 if case.one_thread else torch.get_num_threads()
     with using_threads(threads):
-        contest.check_agreement()
-        seconds = alternate({name: partial(contest.trial, name) for name in contest.modules}, budget)
+        seconds = alternate(samplers, budget, warm_ups=contest.check_agreement())
     return asdict(case) | {
         "nodes": len(contest.feat),
         "seconds": seconds,

@@ -1,7 +1,10 @@
 """How time is measured, and on what."""
 
+import math
+import multiprocessing
 import os
 import platform
+import random
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +19,8 @@ import torch
 Record = dict[str, Any]
 # Does the set-up, which is not timed, and returns the call to time.
 Trial = Callable[[], Callable[[], Any]]
+# A first call this long counts as a sample: warming up is a small part of it, and repeats are dear.
+LONG_CALL_SECONDS = 1.0
 
 
 class Timing(TypedDict):
@@ -28,10 +33,11 @@ class Timing(TypedDict):
 
 
 class Budget(NamedTuple):
-    """Rounds go on until both are spent."""
+    """Rounds go on until `seconds` and `rounds` are spent. Past `allowance` seconds a contender rests."""
 
     seconds: float
     rounds: int
+    allowance: float = math.inf
 
 
 def summary(seconds: list[float]) -> Timing:
@@ -39,23 +45,37 @@ def summary(seconds: list[float]) -> Timing:
     return Timing(median=median, low=low, high=high, calls=len(seconds))
 
 
-def seconds_of(call: Callable[[], Any]) -> float:
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    """The call's result, and its seconds."""
     _wait_for_gpu()
     start = time.perf_counter()
-    _result = call()  # Held, so that freeing it is not timed.
+    result = call()
     _wait_for_gpu()
-    return time.perf_counter() - start
+    return result, time.perf_counter() - start
 
 
-def alternate(trials: Mapping[str, Trial], budget: Budget) -> dict[str, Timing]:
-    """Time one call of each trial a round. The caller has warmed them up."""
-    seconds: dict[str, list[float]] = {name: [] for name in trials}
-    order, rounds, deadline = list(trials), 0, time.perf_counter() + budget.seconds
-    shuffler = np.random.default_rng(0)
+def seconds_of(call: Callable[[], Any]) -> float:
+    return timed(call)[1]
+
+
+def seconds_of_trial(trial: Trial) -> float:
+    return seconds_of(trial())
+
+
+def alternate(
+    samplers: Mapping[str, Callable[[], float]], budget: Budget, warm_ups: Mapping[str, float] | None = None
+) -> dict[str, Timing]:
+    """Take one time from each sampler a round. The caller has warmed them up, in `warm_ups` seconds."""
+    seconds: dict[str, list[float]] = {name: [] for name in samplers}
+    for name, warm_up in (warm_ups or {}).items():
+        if warm_up > LONG_CALL_SECONDS:
+            seconds[name].append(warm_up)
+    rounds, deadline, shuffler = 0, time.perf_counter() + budget.seconds, random.Random(0)
     while rounds < budget.rounds or time.perf_counter() < deadline:
-        for name in order:
-            seconds[name].append(seconds_of(trials[name]()))
-        shuffler.shuffle(order)  # Nobody always inherits the same rival's caches.
+        # Shuffled, so that nobody always inherits the same rival's caches.
+        for name in shuffler.sample(list(samplers), len(samplers)):
+            if sum(seconds[name]) < budget.allowance:
+                seconds[name].append(samplers[name]())
         rounds += 1
     return {name: summary(times) for name, times in seconds.items()}
 
@@ -64,7 +84,14 @@ def warm_and_alternate(calls: Mapping[str, Callable[[], Any]], budget: Budget) -
     """`alternate` for calls that need no set-up."""
     for call in calls.values():
         call()
-    return alternate({name: partial(partial, call) for name, call in calls.items()}, budget)
+    return alternate({name: partial(seconds_of, call) for name, call in calls.items()}, budget)
+
+
+def fresh_processes() -> Any:
+    """A multiprocessing context whose children have the library imported, and have run nothing."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["dgl_treelstm.estimators"])
+    return context
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from .measuring import Record
-from .names import FUSED, PEERS
+from .names import FUSED, INFERENCE, PEERS, TRAINING, TUTORIAL
 
 
 def lead(record: Record, rivals: Iterable[str] = PEERS) -> float | None:
@@ -23,3 +23,31 @@ def over_floor(record: Record) -> float:
 
 def matching(records: Iterable[Record], **wanted: object) -> list[Record]:
     return [record for record in records if all(record[key] == value for key, value in wanted.items())]
+
+
+def medians_ratio(record: Record, slower: str, faster: str) -> float:
+    return record["seconds"][slower]["median"] / record["seconds"][faster]["median"]
+
+
+def nodes_per_second(record: Record) -> float:
+    return record["nodes"] / record["seconds"]["median"]
+
+
+def memory_share(record: Record) -> float | None:
+    """Our peak in a training step, over the tutorial-style cell's."""
+    found = record["bytes"][TRAINING]
+    return found[FUSED]["peak"] / found[TUTORIAL]["peak"] if TUTORIAL in found else None
+
+
+def kept_over_output(record: Record) -> float:
+    return record["bytes"][INFERENCE][FUSED]["kept"] / record["output_bytes"]
+
+
+def time_growth(record: Record) -> float:
+    small, large = record["seconds"]
+    return large["median"] / small["median"]
+
+
+def memory_growth(record: Record) -> float | None:
+    small, large = record["peaks"]
+    return large / small if small > 0 else None

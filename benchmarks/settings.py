@@ -1,5 +1,6 @@
 """What every section is given."""
 
+import math
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,5 +20,5 @@ class Settings:
     def size(self, full: Size, quick: Size) -> Size:
         return quick if self.workloads.quick else full
 
-    def budget(self, seconds: float, rounds: int = 3) -> Budget:
-        return self.size(Budget(seconds, rounds), quick=Budget(0, 1))
+    def budget(self, seconds: float, allowance: float = math.inf) -> Budget:
+        return self.size(Budget(seconds, 3, allowance), quick=Budget(0, 1))

@@ -2,14 +2,11 @@
 
 import inspect
 import random
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgl_treelstm import Tree, clean_treebank, read_trees, write_trees
-
-STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 @dataclass(frozen=True)
@@ -29,11 +26,11 @@ SOURCES = {
     "dependency": Source("ud", "en_ewt-ud-dev.conllu", "conllu", (1, 2, 5)),
 }
 SHAPES = {
-    "SST": "binary parses, with the words as leaves",
-    "INEX": "wide XML documents of INEX 2005",
-    "CRAFT": "cleaned Penn-style parses",
-    "dependency": "Universal Dependencies English EWT",
-    "syntax": "functions of Python's standard library",
+    "SST": "binary parses with the words as leaves, from the Stanford Sentiment Treebank by Socher et al",
+    "INEX": "wide XML documents of INEX 2005, by Denoyer and Gallinari",
+    "CRAFT": "cleaned Penn-style parses, from the development set of the University of Colorado's treebank",
+    "dependency": "the development set of Universal Dependencies English EWT",
+    "syntax": "the functions of Python's `inspect` module",
     "chain": "chains of 40 nodes",
     "long chain": "a chain of 1,000 nodes",
 }
@@ -58,6 +55,9 @@ class Workloads:
             write_trees([_generated(source, rng) for _ in range(256)], path, source.format)
         return path
 
+    def python_file(self) -> Path:
+        return Path(inspect.getfile(random if self.quick else inspect))
+
     def trees(self, shape: str) -> list[Tree]:
         if shape not in self._trees:
             self._trees[shape] = self._load(shape)
@@ -76,8 +76,7 @@ class Workloads:
         if shape == "long chain":
             return [chain(30 if self.quick else 1000)]
         if shape == "syntax":
-            module = read_trees(inspect.getfile(random if self.quick else inspect))[0]
-            functions = _subtrees(module, "FunctionDef")
+            functions = _subtrees(read_trees(self.python_file())[0], "FunctionDef")
             return sorted(functions, key=len)[:10] if self.quick else functions
         trees = read_trees(self.path(shape), SOURCES[shape].format)
         prepare: Callable[[Tree], Tree] | None = {"SST": _binary, "CRAFT": clean_treebank}.get(shape)
