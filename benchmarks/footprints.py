@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import multiprocessing
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -43,11 +42,10 @@ def _in_child(context: Any, function: Callable[[Any], Any], argument: Any) -> An
 
 
 def _each_in_a_fork(probes: Sequence[Probe]) -> list[Footprint]:
-    # Without these, freed blocks stay resident in malloc's and MKL's pools, and huge pages round sizes up.
+    # Without these, freed blocks stay resident in malloc's heap, and huge pages round sizes up.
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_THRESHOLD, 64 * 1024)
     libc.prctl(_PR_SET_THP_DISABLE, 1, 0, 0, 0)
-    os.environ["MKL_DISABLE_FAST_MM"] = "1"
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
     results = []
     for probe in probes:
@@ -87,6 +85,9 @@ def _on_gpu(probe: Probe, device: torch.device) -> Footprint:
 
 def _settled_status() -> dict[str, int]:
     gc.collect()
+    # MKL, where torch has it, holds on to the scratch space of matrix products.
+    if free_scratch := getattr(ctypes.CDLL(torch._C.__file__), "mkl_serv_free_buffers", None):
+        free_scratch()
     ctypes.CDLL(None).malloc_trim(0)
     return _status()
 

@@ -29,8 +29,8 @@ def medians_ratio(record: Record, slower: str, faster: str) -> float:
     return record["seconds"][slower]["median"] / record["seconds"][faster]["median"]
 
 
-def nodes_per_second(record: Record) -> float:
-    return record["nodes"] / record["seconds"]["median"]
+def million_nodes_per_second(record: Record) -> float:
+    return record["nodes"] / record["seconds"]["median"] / 1e6
 
 
 def memory_share(record: Record) -> float | None:

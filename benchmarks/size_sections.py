@@ -49,7 +49,7 @@ def _memory_by_case(cases: list[Case], settings: Settings) -> Iterator[tuple[Cas
 
 def scaling(settings: Settings) -> Iterator[Record]:
     """A training step of every layer on one tree, and on one ten times its size."""
-    nodes = settings.size(2000, quick=20)
+    nodes = settings.size(1000, quick=20)
     runs = [
         (Case(layer, grow.__name__, 1, SCALING_HIDDEN), [[grow(nodes)], [grow(10 * nodes)]])
         for layer in LAYERS

@@ -76,7 +76,7 @@ def reading_row(record: Record) -> Row:
         "Format": record["format"],
         "Nodes": f"{record['nodes']:,}",
         "Time": cells.milliseconds(record["seconds"]),
-        "Million nodes/s": cells.number(ratios.nodes_per_second(record) / 1e6),
+        "Million nodes/s": cells.number(ratios.million_nodes_per_second(record)),
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from . import cells, ratios
@@ -29,6 +30,10 @@ class Target(NamedTuple):
 
 def _median(record: Record) -> float:
     return record["seconds"]["median"]
+
+
+def _our_median(record: Record) -> float:
+    return record["seconds"][FUSED]["median"]
 
 
 def _cell_name(record: Record) -> str:
@@ -85,10 +90,10 @@ def _cpu_targets() -> Iterator[Target]:
     for section, what in ("scaling", "nodes"), ("limits", "corpus"):
         for cost, value in ("time", ratios.time_growth), ("memory", ratios.memory_growth):
             yield Target(f"Ten times the {what}: {cost}", section, {}, value, "≤", 13, name=_growth_name)
+    brackets, rate = {"format": "brackets"}, ratios.million_nodes_per_second
     yield Target(
-        "Reading brackets", "reading", {"format": "brackets"}, lambda record: ratios.nodes_per_second(record) / 1e6,
-        "≥", 1, " million nodes/s", name=lambda record: record["shape"],
-    )  # fmt: skip
+        "Reading brackets", "reading", brackets, rate, "≥", 1, " million nodes/s", itemgetter("shape")
+    )
     yield Target(f"`{HELP}`", "startup", {"command": HELP}, _median, "≤", 0.3, " s")
     for command in PREDICTIONS:
         yield Target(f"A first `{command}`", "startup", {"command": command}, _median, "≤", 1, " s")
@@ -101,9 +106,8 @@ def _gpu_targets() -> Iterator[Target]:
         yield Target(measure, "targets", _child_sum(batch, mode=TRAINING), lead, "≥", bound)
     yield _ANY_CELL
     yield Target(
-        "An epoch of SST in batches of 256", "epochs", {"batch_size": 256},
-        lambda record: record["seconds"][FUSED]["median"], "≤", 0.3, " s",
-    )  # fmt: skip
+        "An epoch of SST in batches of 256", "epochs", {"batch_size": 256}, _our_median, "≤", 0.3, " s"
+    )
 
 
 def compare(results: Record) -> list[Record]:

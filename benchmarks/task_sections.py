@@ -31,9 +31,9 @@ class Race(NamedTuple):
 
 MODEL_KEYWORDS = "encoder", "embedding_size", "hidden_size", "batch_size"
 RACES = [
-    Race(TreeClassifier, "INEX", 1600, "child-sum", 64, 100, 32),
-    Race(TreeClassifier, "SST", 750, "nary", 300, 150, 25),
-    Race(NodeLabeler, "CRAFT", 400, "child-sum", 300, 150, 25),
+    Race(TreeClassifier, "INEX", 1280, "child-sum", 64, 100, 32),
+    Race(TreeClassifier, "SST", 500, "nary", 300, 150, 25),
+    Race(NodeLabeler, "CRAFT", 300, "child-sum", 300, 150, 25),
 ]
 WHOLE_SST_RACE = Race(TreeClassifier, "SST", 8544, "nary", 300, 150, 256)
 # Each estimator, its trees, and the method that applies it.
