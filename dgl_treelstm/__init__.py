@@ -30,6 +30,7 @@ _MODULES = {
     "TreeRegressor": "estimators",
     "NodeLabeler": "estimators",
     "TreePruner": "estimators",
+    "TreeEmbedder": "estimators",
     "load": "estimators",
 }
 __all__ = list(_MODULES)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 
 from .formats.streams import PathLike
-from .tasks import Classification, Pruning, Regression, Relabelling, load_task
+from .tasks import Classification, Embedding, Pruning, Regression, Relabelling, load_task
 
 
 class _TreeEstimator(BaseEstimator):
@@ -44,6 +44,10 @@ class TreePruner(Pruning, _TreeEstimator):
     """Prunes trees. `fit(trees, kept_words)` takes for each tree the words that stay, in order."""
 
 
+class TreeEmbedder(Embedding, TransformerMixin, _TreeEstimator):
+    """Learns a vector for each tree, without labels. `similar` finds the nearest trees."""
+
+
 def load(path: PathLike, device: Any = "cpu") -> Any:
     """The estimator that `save` wrote. Loading runs no code from the file."""
-    return load_task(path, (TreeClassifier, TreeRegressor, NodeLabeler, TreePruner), device)
+    return load_task(path, (TreeClassifier, TreeRegressor, NodeLabeler, TreePruner, TreeEmbedder), device)

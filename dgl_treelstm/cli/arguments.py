@@ -41,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("demo", "learn from the syntax trees of Python's standard library")
 
     train = command("train", "train a model; a run that was cut off resumes")
-    train.add_argument("task", choices=["classify", "regress", "relabel", "prune"])
+    train.add_argument("task", choices=["classify", "regress", "relabel", "prune", "embed"])
     _add_trees(train)
     train.add_argument("--out", required=True, metavar="MODEL", help="the file to write")
     train.add_argument(
@@ -60,6 +60,17 @@ def build_parser() -> argparse.ArgumentParser:
     predict = command("predict", "print one result for each tree, in order")
     predict.add_argument("model", metavar="MODEL")
     _add_trees(predict)
+
+    similar = command("similar", "list the characters, or other trees, nearest to one")
+    similar.add_argument("model", metavar="MODEL", help="from `train embed`")
+    similar.add_argument("query", metavar="QUERY", help="a character, a sequence, or a tree's name")
+    similar.add_argument("-k", type=int, default=10, metavar="N", help="how many; 10 by default")
+    similar.add_argument("--among", metavar="LIST", help="only these characters or names, or a file of them")
+    similar.add_argument("--encoding", default="utf-8", help="of that file")
+
+    export = command("export", "write an embedding model's vectors as word2vec text")
+    export.add_argument("model", metavar="MODEL", help="from `train embed`")
+    export.add_argument("--out", required=True, metavar="FILE", help="the file to write")
     return parser
 
 

@@ -15,15 +15,16 @@ import torch.distributed as dist
 
 from ..formats import format_of, iter_trees, write_trees
 from ..model_file import check_writable
-from ..tasks import TASKS, Pruning, Relabelling, load_task
+from ..tasks import TASKS, Embedding, Pruning, Relabelling, load_task
 from ..tasks.settings import available_device
 from ..training.team import Team
 from ..tree import Tree
 from ..treebank import clean_treebank
 from .arguments import SETTINGS
 from .demo import demo
+from .glyph_commands import export, fit_options, similar
 
-__all__ = ["demo", "evaluate", "predict", "train"]
+__all__ = ["demo", "evaluate", "export", "predict", "similar", "train"]
 
 _STREAMED_NODES = 100_000
 
@@ -48,7 +49,7 @@ def train(arguments: Namespace) -> None:
         reading = {"column": arguments.column or "upos", "clean": bool(arguments.clean)}
         trees = list(_trees(arguments.path, arguments, **reading))
         validation = list(_trees(arguments.dev, arguments, **reading)) if arguments.dev else None
-        model.fit(trees, validation=validation)
+        model.fit(trees, validation=validation, **fit_options(arguments))
         model.reading_ = reading
         if first:
             model.save(out)
@@ -70,7 +71,7 @@ def predict(arguments: Namespace) -> None:
     model = load_task(arguments.model, TASKS, arguments.device)
     column, format = _column(model, arguments), format_of(arguments.path, arguments.format)
     for trees in _chunks(_trees(arguments.path, arguments, column, bool(arguments.clean))):
-        results = model.predict(trees)
+        results = model.transform(trees) if isinstance(model, Embedding) else model.predict(trees)
         if not isinstance(model, Relabelling | Pruning):
             print("\n".join(map(_as_line, results.tolist())))
             continue

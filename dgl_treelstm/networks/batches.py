@@ -60,9 +60,13 @@ class Examples:
             return np.ones(len(self), np.int64)
         return np.bincount(self.forest.tree_numbers[self.targets != UNLABELLED], minlength=len(self))
 
+    def node_counts(self, trees: np.ndarray) -> np.ndarray:
+        """How many nodes each of these trees brings into a batch."""
+        return self.forest.starts[trees + 1] - self.forest.starts[trees]
+
     def split(self, trees: np.ndarray, max_nodes: int) -> Iterator[np.ndarray]:
         """Runs of these trees with at most `max_nodes` nodes each. A larger tree goes alone."""
-        ends = np.cumsum(self.forest.starts[trees + 1] - self.forest.starts[trees])
+        ends = np.cumsum(self.node_counts(trees))
         first = 0
         while first < len(trees):
             end = max(

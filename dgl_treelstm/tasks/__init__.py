@@ -2,10 +2,20 @@
 
 from .base import Task, load_task
 from .classification import Classification
+from .embedding import Embedding
 from .pruning import Pruning
 from .regression import Regression
 from .relabelling import Relabelling
 
-TASKS = (Classification, Regression, Relabelling, Pruning)
+TASKS = (Classification, Regression, Relabelling, Pruning, Embedding)
 
-__all__ = ["TASKS", "Classification", "Pruning", "Regression", "Relabelling", "Task", "load_task"]
+__all__ = [
+    "TASKS",
+    "Classification",
+    "Embedding",
+    "Pruning",
+    "Regression",
+    "Relabelling",
+    "Task",
+    "load_task",
+]

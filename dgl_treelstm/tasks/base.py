@@ -72,7 +72,7 @@ class Task(Settings):
                 validation=held_examples,
                 judge=lambda outputs: self._judge(outputs, held_examples, held_trees, held_targets),
                 optimizer=LazyAdam(network.parameters(), self.learning_rate, self.weight_decay),
-                epochs=self.epochs,
+                epochs=self._epochs(examples),
                 patience=self.patience,
                 batch_size=self.batch_size,
                 max_nodes=self.max_nodes,
@@ -117,7 +117,11 @@ class Task(Settings):
             "history": self.history_,
             "reading": self.reading_,
         }
-        write_file(path, "model", header, self.network_.state_dict())
+        extras, tensors = self._saved_extras()
+        write_file(path, "model", header | extras, self.network_.state_dict() | tensors)
+
+    def _epochs(self, examples: Examples) -> int:
+        return self.epochs
 
     def _own_targets(self, trees: list[Tree]) -> list[Any]:
         """The targets when the caller gives none."""
@@ -273,6 +277,13 @@ class Task(Settings):
         """Set a learned attribute from its JSON form."""
         setattr(self, name, value)
 
+    def _saved_extras(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        """What else the file holds: entries of its header, and tensors."""
+        return {}, {}
+
+    def _restore_extras(self, header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        """Take those back, removing them from `tensors`."""
+
 
 def load_task(path: PathLike, kinds: Sequence[type[Task]], device: Any = "cpu") -> Any:
     """The saved model, as the one of `kinds` that does its task."""
@@ -288,6 +299,7 @@ def load_task(path: PathLike, kinds: Sequence[type[Task]], device: Any = "cpu") 
         model.reading_ = header["reading"]
         for name in model._learned:
             model._restore(name, header["learned"][name])
+        model._restore_extras(header, tensors)
         with torch.device("meta"):
             model.network_ = model._network().eval()
         model.network_.load_state_dict(tensors, assign=True)

@@ -1,0 +1,62 @@
+"""The commands that only an embedding model has."""
+
+import os
+import sys
+from argparse import Namespace
+from typing import Any
+
+from ..formats.ids import read_sequences
+from ..formats.streams import blocks, excerpt, reading
+from ..tasks import TASKS, Embedding, load_task
+
+
+def similar(arguments: Namespace) -> None:
+    model, among = _embedder(arguments), None
+    if arguments.among is not None:
+        among = model.index_.names_in(_text_of(arguments.among, arguments.encoding))
+    neighbours = model.similar(arguments.query, arguments.k, among)
+    if unknown := [name for name in dict.fromkeys(among or ()) if model.index_.row_of(name) is None]:
+        print(f"Passed over {len(unknown):,} unknown, such as {excerpt(unknown[0])}", file=sys.stderr)
+    for name, sequence, distance in neighbours:
+        print(_as_field(name), _as_field(sequence), f"{distance:.4f}", sep="\t")
+
+
+def export(arguments: Namespace) -> None:
+    model = _embedder(arguments)
+    if os.path.exists(arguments.out) and os.path.samefile(arguments.out, arguments.model):
+        raise ValueError(f"--out would overwrite the model {arguments.model}: name another file")
+    model.export(arguments.out)
+
+
+def fit_options(arguments: Namespace) -> dict[str, Any]:
+    """What `fit` takes beside the trees: for characters, their unexpanded sequences."""
+    # A pipe cannot be read a second time.
+    rereadable = os.path.isfile(arguments.path) or os.path.isdir(arguments.path)
+    if arguments.task != Embedding.verb or arguments.format != "ids" or not rereadable:
+        return {}
+    return {"parts": read_sequences(arguments.path, encoding=arguments.encoding, region=arguments.region)}
+
+
+def _embedder(arguments: Namespace) -> Embedding:
+    model = load_task(arguments.model, TASKS, arguments.device)
+    if not isinstance(model, Embedding):
+        raise ValueError(
+            f"{arguments.model} was trained to {model.verb}, and {arguments.command} needs vectors: "
+            "make a model with `dgl-treelstm train embed`"
+        )
+    return model
+
+
+def _text_of(source: str, encoding: str) -> str:
+    """A file's text, or else the argument itself."""
+    if not os.path.exists(source):
+        return source
+    with reading(source) as stream:
+        return "".join(blocks(stream, encoding))
+
+
+def _as_field(text: str) -> str:
+    """Tabs, line ends and terminal controls are written as escapes."""
+    return "".join(
+        repr(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" or c in "\u2028\u2029" else c for c in text
+    )

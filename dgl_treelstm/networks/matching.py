@@ -1,0 +1,83 @@
+"""Learn vectors whose products match the trees' likeness."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional
+
+from .batches import Batch, Examples
+from .heads import TaskNetwork
+from .likeness import profiles
+
+_CANDIDATES = 6
+_TEMPERATURE = 0.15
+_SQUARED_ERROR_WEIGHT = 20.0
+
+
+@dataclass(kw_only=True)
+class PairedExamples(Examples):
+    """Each tree brings a similar one into its batch, since trees drawn at random are seldom alike.
+
+    A batch's targets are the likeness of each of its trees to each.
+    """
+
+    profiles: sparse.csr_array
+    companions: np.ndarray
+
+    @classmethod
+    def of(cls, examples: Examples) -> "PairedExamples":
+        table = profiles(examples.forest, examples.inputs, examples.features)
+        return cls(**vars(examples), profiles=table, companions=_companions(table, np.random.default_rng(0)))
+
+    def batch(self, trees: Any) -> Batch:
+        both = np.concatenate((trees, self.companions[trees]))
+        rows = self.profiles[both]
+        # Without the empty columns, the product's cost follows the batch and not the whole set.
+        columns, renumbered = np.unique(rows.indices, return_inverse=True)
+        rows = sparse.csr_array((rows.data, renumbered, rows.indptr), (len(both), len(columns)))
+        return super().batch(both)._replace(targets=(rows @ rows.T).toarray())
+
+    def node_counts(self, trees: np.ndarray) -> np.ndarray:
+        return super().node_counts(trees) + super().node_counts(self.companions[trees])
+
+    def for_epoch(self, rng: np.random.Generator) -> Examples:
+        return Examples.for_epoch(replace(self, companions=_companions(self.profiles, rng)), rng)
+
+
+class EmbedderNetwork(TaskNetwork):
+    """A vector of length 1 for each tree. It trains on the batches of `PairedExamples`."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return functional.normalize(super().forward(batch))
+
+    def loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        products, likeness = scores @ scores.T, torch.as_tensor(batch.targets).to(scores)
+        itself = 1e4 * torch.eye(len(scores), device=scores.device)
+        # The first term puts each tree's nearest in order. The second keeps far distances meaningful.
+        ranking = functional.cross_entropy(
+            (products - itself) / _TEMPERATURE,
+            ((likeness - itself) / _TEMPERATURE).softmax(1),
+            reduction="sum",
+        )
+        return ranking + _SQUARED_ERROR_WEIGHT * (products - likeness).square().mean(1).sum()
+
+
+def _companions(table: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+    """For each tree, the most alike of a few others that share an entry of its profile."""
+    trees = np.arange(table.shape[0])
+    entries = _draw(table, np.tile(trees, (_CANDIDATES, 1)), rng)
+    candidates = _draw(table.T.tocsr(), entries, rng)
+    likeness = np.stack([table.multiply(table[others]).sum(1) for others in candidates])
+    return candidates[np.where(candidates == trees, -1, likeness).argmax(0), trees]
+
+
+def _draw(table: sparse.csr_array, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A column for each of these rows, with a chance in proportion to its squared value."""
+    totals = np.concatenate(([0], np.cumsum(np.square(table.data, dtype=np.float64))))
+    first, end = table.indptr[rows], table.indptr[rows + 1]
+    drawn = totals.searchsorted(rng.uniform(totals[first], totals[end])) - 1
+    return table.indices[drawn.clip(first, end - 1)].astype(np.int64)

@@ -1,0 +1,158 @@
+"""A vector for each tree, learned without labels, and the search for similar trees."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from ..cells.base import check_positive
+from ..forest import as_trees
+from ..formats.streams import PathLike, excerpt
+from ..formats.vectors import write_vectors
+from ..networks import Examples, TaskNetwork, TreeEncoder
+from ..networks.likeness import profiles
+from ..networks.matching import EmbedderNetwork, PairedExamples
+from ..search import Index, Neighbour
+from ..tree import Tree
+from .base import Task
+
+Self = TypeVar("Self", bound="Embedding")
+# By default a run takes about this many steps, but no fewer and no more epochs than these.
+_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 3000, 4, 40
+_SCORED_TREES, _SCORED_NEIGHBOURS = 200, 10
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Embedding(Task):
+    """A vector has `hidden_size` numbers and length 1. docs/glyphs.md describes what it learns."""
+
+    verb = "embed"
+    _metric = "recall"
+
+    encoder: str = "cross"
+    hidden_size: int = 128
+    embedding_size: int = 64
+    spelling: bool = False
+    dropout: float = 0.0
+    epochs: int | None = None  # type: ignore[assignment]
+    batch_size: int = 64
+    learning_rate: float = 1e-2
+    weight_decay: float = 0.0
+    validation_fraction: float = 0.0
+
+    def fit(
+        self: Self,
+        X: Iterable[Tree],
+        y: Any = None,
+        *,
+        validation: Any = None,
+        parts: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Train on the trees `X`, and index them for `similar`. `y` is ignored; `parts` is as in `index`."""
+        trees, parts = as_trees(X), _checked_parts(parts)
+        super().fit(trees, validation=validation)
+        return self.index(trees, parts)
+
+    def transform(self, X: Iterable[Tree]) -> np.ndarray:
+        """A row for each tree. Trees that are alike lie at a small Euclidean distance."""
+        return self._outputs(X)[2]
+
+    def index(self: Self, X: Iterable[Tree], parts: Mapping[str, str] | None = None) -> Self:
+        """Make these the trees that `similar` searches and `export` writes.
+
+        Args:
+            parts: for characters, the table from `read_sequences`. Results then show ⿱木林 for 森, and
+                not its full expansion.
+        """
+        trees = self._paired(X, None)[0]
+        self.index_ = Index.of(trees, self.transform(trees), _checked_parts(parts))
+        return self
+
+    def similar(self, query: str | Tree, k: int = 10, among: Iterable[str] | None = None) -> list[Neighbour]:
+        """The `k` nearest indexed trees, nearest first.
+
+        Args:
+            query: a tree; the name of an indexed one, which is then left out; or a sequence such as ⿰日月.
+            among: search only these names, or this string's characters. Unknown ones are passed over.
+        """
+        index = self._fitted_index()
+        check_positive(k=k)
+        if isinstance(query, str):
+            if (row := index.row_of(query.strip())) is not None:
+                return index.nearest(index.vectors[row], k, among, skip=row)
+            query = index.spell(query, self.inputs_.vocabulary.labels)
+        if not isinstance(query, Tree):
+            raise ValueError(f"a query must be a name, a sequence or a Tree, not {excerpt(query)}")
+        return index.nearest(self.transform([query])[0], k, among)
+
+    def export(self, path: PathLike) -> None:
+        """Write the indexed trees' names and vectors in word2vec's text format."""
+        index = self._fitted_index()
+        write_vectors(path, index.names, index.vectors)
+
+    def _fitted_index(self) -> Index:
+        self._check_fitted()
+        if not hasattr(self, "index_"):
+            raise ValueError("no trees are indexed yet: call index(trees) first")
+        return self.index_
+
+    def _check_settings(self) -> None:
+        Task._check_settings(replace(self, epochs=1) if self.epochs is None else self)
+
+    def _epochs(self, examples: Examples) -> int:
+        steps = math.ceil(len(examples) / self.batch_size)
+        return self.epochs or min(max(round(_STEPS / steps), _MIN_EPOCHS), _MAX_EPOCHS)
+
+    def _paired(self, X: Iterable[Tree], y: Any) -> tuple[list[Tree], list[Any]]:
+        return super()._paired(X, None)
+
+    def _own_targets(self, trees: list[Tree]) -> list[Any]:
+        return [None] * len(trees)
+
+    def _prepare(self, trees: list[Tree], targets: list[Any], training: np.ndarray) -> Examples:
+        vars(self).pop("index_", None)
+        return PairedExamples.of(super()._prepare(trees, targets, training))
+
+    def _examples(self, trees: list[Tree], targets: list[Any]) -> Examples:
+        return self.inputs_.encode(trees)
+
+    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
+        return EmbedderNetwork(encoder, self.hidden_size)
+
+    def _metrics(
+        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
+    ) -> dict[str, float]:
+        """How well the vectors keep the trees' likeness, seen from evenly spaced trees."""
+        if len(trees) < 2:
+            raise ValueError("an embedding is scored by comparing trees with each other: give at least two")
+        table = profiles(examples.forest, examples.inputs, examples.features)
+        columns, k = table.T.tocsr(), min(_SCORED_NEIGHBOURS, len(trees) - 1)
+        recalls, errors = [], []
+        for row in range(0, len(trees), math.ceil(len(trees) / _SCORED_TREES)):
+            likeness = np.delete((table[[row]] @ columns).toarray()[0], row)
+            products = np.delete(outputs @ outputs[row], row)
+            found = likeness[np.argpartition(products, -k)[-k:]]
+            recalls.append(np.mean(found >= np.partition(likeness, -k)[-k]))
+            errors.append(np.abs(products - likeness).mean())
+        return {"recall": float(np.mean(recalls)), "mean_absolute_error": float(np.mean(errors))}
+
+    def _saved_extras(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        index = self._fitted_index()
+        fields = {name: getattr(index, name) for name in ("names", "sequences", "glyphs", "parts")}
+        return {"index": fields}, {"index.vectors": torch.from_numpy(index.vectors)}
+
+    def _restore_extras(self, header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        index = Index(**header["index"], vectors=tensors.pop("index.vectors").numpy())
+        size = len(index.names)
+        if not index.rows or (len(index.sequences), *index.vectors.shape) != (size, size, self.hidden_size):
+            raise ValueError("the index needs one sequence and one vector for each name")
+        self.index_ = index
+
+
+def _checked_parts(parts: Mapping[str, str] | None) -> Mapping[str, str]:
+    if parts is not None and not isinstance(parts, Mapping):
+        raise ValueError(f"parts must map characters to sequences, as from read_sequences: {excerpt(parts)}")
+    return parts or {}
