@@ -11,9 +11,9 @@ from ..links import Links, ordered_links
 from .sharing import merge_repeats
 
 # How much each view of a tree counts.
-_PARTS, _PLACED_PARTS, _LAYOUT, _COMPLEXITY, _FEATURES = 0.45, 0.2, 0.15, 0.2, 0.5
-# On a logarithmic scale, so trees whose complexity differs by a factor of 1.5 are half alike in it.
-_COMPLEXITY_STEP = 0.25
+_PARTS, _PLACED_PARTS, _LAYOUT, _COMPLEXITY, _FEATURES = 0.42, 0.1, 0.12, 0.36, 0.5
+# On a logarithmic scale, so trees whose complexity differs by a factor of 2 are about half alike in it.
+_COMPLEXITY_STEP = 0.45
 
 
 def profiles(forest: Forest, labels: np.ndarray, features: np.ndarray | None = None) -> sparse.csr_array:

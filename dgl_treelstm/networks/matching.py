@@ -14,8 +14,8 @@ from .heads import TaskNetwork
 from .likeness import profiles
 
 _CANDIDATES = 6
-_TEMPERATURE = 0.15
-_SQUARED_ERROR_WEIGHT = 20.0
+_TEMPERATURE = 0.1
+_SQUARED_ERROR_WEIGHT = 50.0
 
 
 @dataclass(kw_only=True)

@@ -21,7 +21,7 @@ from .base import Task
 
 Self = TypeVar("Self", bound="Embedding")
 # By default a run takes about this many steps, but no fewer and no more epochs than these.
-_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 3000, 4, 40
+_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 3000, 4, 100
 _SCORED_TREES, _SCORED_NEIGHBOURS = 200, 10
 
 
@@ -39,7 +39,8 @@ class Embedding(Task):
     dropout: float = 0.0
     epochs: int | None = None  # type: ignore[assignment]
     batch_size: int = 64
-    learning_rate: float = 1e-2
+    max_nodes: int = 50_000
+    learning_rate: float = 6e-3
     weight_decay: float = 0.0
     validation_fraction: float = 0.0
 
@@ -59,6 +60,10 @@ class Embedding(Task):
     def transform(self, X: Iterable[Tree]) -> np.ndarray:
         """A row for each tree. Trees that are alike lie at a small Euclidean distance."""
         return self._outputs(X)[2]
+
+    def fit_transform(self, X: Iterable[Tree], y: Any = None, **options: Any) -> np.ndarray:
+        """`fit`, and the vectors that it indexed."""
+        return self.fit(X, y, **options).index_.vectors.copy()
 
     def index(self: Self, X: Iterable[Tree], parts: Mapping[str, str] | None = None) -> Self:
         """Make these the trees that `similar` searches and `export` writes.
