@@ -13,7 +13,9 @@ from .sharing import merge_repeats
 # How much each view of a tree counts.
 _PARTS, _PLACED_PARTS, _LAYOUT, _COMPLEXITY, _FEATURES = 0.42, 0.1, 0.12, 0.36, 0.5
 # On a logarithmic scale, so trees whose complexity differs by a factor of 2 are about half alike in it.
-_COMPLEXITY_STEP = 0.45
+_COMPLEXITY_STEP = 0.42
+# About one node's information. It keeps the very simplest trees from lying far apart on that scale.
+_BASE_INFORMATION = 5.0
 
 
 def profiles(forest: Forest, labels: np.ndarray, features: np.ndarray | None = None) -> sparse.csr_array:
@@ -57,7 +59,7 @@ def _places(forest: Forest, up: Links, labels: np.ndarray) -> np.ndarray:
 def _complexity(trees: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
     """A bump around the information in each tree's labels, where a rare label holds more."""
     information = np.log1p(len(labels) / np.bincount(labels)[labels])
-    level = np.log1p(np.bincount(trees, information))[:, None] / _COMPLEXITY_STEP
+    level = np.log(_BASE_INFORMATION + np.bincount(trees, information))[:, None] / _COMPLEXITY_STEP
     steps = np.arange(level.max() + 4)
     bumps = np.exp(-0.5 * (level - steps) ** 2)
     return sparse.csr_array(bumps * (bumps > 0.01))

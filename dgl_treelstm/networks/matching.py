@@ -14,27 +14,29 @@ from .heads import TaskNetwork
 from .likeness import profiles
 
 _CANDIDATES = 6
+_MAX_FAVOUR = 5
 _TEMPERATURE = 0.1
 _SQUARED_ERROR_WEIGHT = 50.0
 
 
 @dataclass(kw_only=True)
 class PairedExamples(Examples):
-    """Each tree brings a similar one into its batch, since trees drawn at random are seldom alike.
+    """Each example is a pair of similar trees, since trees drawn at random are seldom alike.
 
     A batch's targets are the likeness of each of its trees to each.
     """
 
     profiles: sparse.csr_array
-    companions: np.ndarray
+    pairs: np.ndarray  # (2, examples)
 
     @classmethod
     def of(cls, examples: Examples) -> "PairedExamples":
         table = profiles(examples.forest, examples.inputs, examples.features)
-        return cls(**vars(examples), profiles=table, companions=_companions(table, np.random.default_rng(0)))
+        pairs = _with_companions(np.arange(len(examples)), table, np.random.default_rng(0))
+        return cls(**vars(examples), profiles=table, pairs=pairs)
 
     def batch(self, trees: Any) -> Batch:
-        both = np.concatenate((trees, self.companions[trees]))
+        both = self.pairs[:, trees].ravel()
         rows = self.profiles[both]
         # Without the empty columns, the product's cost follows the batch and not the whole set.
         columns, renumbered = np.unique(rows.indices, return_inverse=True)
@@ -42,10 +44,13 @@ class PairedExamples(Examples):
         return super().batch(both)._replace(targets=(rows @ rows.T).toarray())
 
     def node_counts(self, trees: np.ndarray) -> np.ndarray:
-        return super().node_counts(trees) + super().node_counts(self.companions[trees])
+        return super().node_counts(self.pairs[:, trees]).sum(0)
 
     def for_epoch(self, rng: np.random.Generator) -> Examples:
-        return Examples.for_epoch(replace(self, companions=_companions(self.profiles, rng)), rng)
+        # Small trees are drawn more often: they cost less, and have few relatives to learn from.
+        chances = np.clip(np.median(self.forest.sizes) / self.forest.sizes, 1 / _MAX_FAVOUR, _MAX_FAVOUR)
+        trees = rng.choice(len(self), len(self), p=chances / chances.sum())
+        return Examples.for_epoch(replace(self, pairs=_with_companions(trees, self.profiles, rng)), rng)
 
 
 class EmbedderNetwork(TaskNetwork):
@@ -66,13 +71,14 @@ class EmbedderNetwork(TaskNetwork):
         return ranking + _SQUARED_ERROR_WEIGHT * (products - likeness).square().mean(1).sum()
 
 
-def _companions(table: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
-    """For each tree, the most alike of a few others that share an entry of its profile."""
-    trees = np.arange(table.shape[0])
+def _with_companions(trees: np.ndarray, table: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+    """The trees, and under each the most alike of a few others that share an entry of its profile."""
     entries = _draw(table, np.tile(trees, (_CANDIDATES, 1)), rng)
     candidates = _draw(table.T.tocsr(), entries, rng)
-    likeness = np.stack([table.multiply(table[others]).sum(1) for others in candidates])
-    return candidates[np.where(candidates == trees, -1, likeness).argmax(0), trees]
+    rows = table[trees]
+    likeness = np.stack([rows.multiply(table[others]).sum(1) for others in candidates])
+    best = np.where(candidates == trees, -1, likeness).argmax(0)
+    return np.stack((trees, best.choose(candidates)))
 
 
 def _draw(table: sparse.csr_array, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
