@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+from dgl import heterograph_index
 
 from .native.indexing import group, ranks_in_runs
 from .native.jit import kernel
@@ -38,7 +39,7 @@ def links_of(graph: Any, direction: Direction, positions: Any = None) -> Links:
     if not graph.is_homogeneous:
         raise ValueError("the graph has several node or edge types: convert it with dgl.to_homogeneous")
     size = graph.num_nodes()
-    sources, targets = (np.ascontiguousarray(ends.cpu().numpy(), np.int64) for ends in _edges(graph))
+    sources, targets = _edges(graph)
     children, parents = (sources, targets) if direction == "up" else (targets, sources)
     if (node := _first_fault(size, children, parents)) >= 0:
         raise ValueError(_explain_fault(node, children, parents, direction))
@@ -47,10 +48,19 @@ def links_of(graph: Any, direction: Direction, positions: Any = None) -> Links:
     return _positioned_links(size, sources, targets, torch.as_tensor(positions))
 
 
-def _edges(graph: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    if "coo" not in graph.formats()["created"]:
-        graph = graph.formats(["coo"])  # A copy: the caller's formats stay as they are.
-    return graph.all_edges(order="eid")
+def _edges(graph: Any) -> np.ndarray:
+    """The sources and targets by edge id, from whichever format the graph has.
+
+    `graph.edges()` fails on restricted formats, adds a format to others, and takes several times as long.
+    """
+    stored = heterograph_index._CAPI_DGLHeteroEdges(graph._graph, 0, "")
+    ends = np.empty((2, graph._graph.num_edges(0)), np.int64)
+    if ends.size:
+        sources, targets, ids = (
+            torch.from_dlpack(stored(part).to_dlpack()).cpu().numpy() for part in range(3)
+        )
+        ends[0][ids], ends[1][ids] = sources, targets
+    return ends
 
 
 def _positioned_links(size: int, sources: np.ndarray, targets: np.ndarray, given: torch.Tensor) -> Links:

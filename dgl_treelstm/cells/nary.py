@@ -12,6 +12,8 @@ from ..native.indexing import ranks_in_runs
 from .base import LSTMCell, State, Wiring, by_gate, check_choice, check_positive
 
 MAX_WEIGHTS = 2**30
+# Reading a position's weights once more costs about as much as multiplying this many rows by them.
+_ROWS_PER_READ = 8
 
 
 class NaryCell(LSTMCell):
@@ -91,7 +93,7 @@ class NaryCell(LSTMCell):
         if self.forget == "full":
             # Each child's forget gate reads all of its parent's products.
             ends = np.searchsorted(parents, parents, side="right")
-            block_counts = 4 + product_slots[ends - 1]
+            block_counts = 3 + _pooled_widths(product_slots[ends - 1] + 1)
             firsts = np.searchsorted(parents, links.targets)
             forget_memories = np.repeat(edges, ends[product_of_edge] - firsts)
             forget_products = firsts[forget_memories] + ranks_in_runs(forget_memories)
@@ -128,3 +130,15 @@ class NaryCell(LSTMCell):
         return (
             f"{super().extra_repr()}, {self.max_children}, forget={self.forget!r}, overflow={self.overflow!r}"
         )
+
+
+def _pooled_widths(widths: np.ndarray) -> np.ndarray:
+    """Round rare widths up to a wider one in the batch, so that their products run together."""
+    counts = np.bincount(widths)
+    pooled, wider = np.arange(len(counts)), 0
+    for width in np.flatnonzero(counts)[::-1].tolist():
+        wasted = -(-counts[width] // width) * (wider - width)
+        if not wider or wasted > _ROWS_PER_READ * (3 + width):
+            wider = width
+        pooled[width] = wider
+    return pooled[widths]

@@ -1,5 +1,6 @@
 """The `dgl-treelstm` command."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from .arguments import build_parser
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # So that the output reads back, whatever the locale.
     try:
         from . import commands  # torch loads only now, so `--help` is quick.
 

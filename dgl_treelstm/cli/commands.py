@@ -46,7 +46,7 @@ def train(arguments: Namespace) -> None:
             checkpoint=checkpoint,
             verbose=not arguments.quiet,
         )
-        reading = {"column": arguments.column or "upos", "clean": bool(arguments.clean)}
+        reading: dict[str, Any] = {"column": arguments.column or "upos", "clean": bool(arguments.clean)}
         trees = list(_trees(arguments.path, arguments, **reading))
         validation = list(_trees(arguments.dev, arguments, **reading)) if arguments.dev else None
         model.fit(trees, validation=validation, **fit_options(arguments))

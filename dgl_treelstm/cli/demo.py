@@ -24,9 +24,7 @@ def demo(arguments: Namespace) -> None:
     training = [tree for tree, held in zip(trees, held_out, strict=True) if not held]
     test = [tree for tree, held in zip(trees, held_out, strict=True) if held]
     print(f"Which package is a function from: {', '.join(_PACKAGES)}?")
-    print(
-        f"The model sees only its syntax tree, without names. {len(training):,} train, {len(test):,} are held out."
-    )
+    print(f"The model sees its syntax tree, without names. {len(training):,} train, {len(test):,} test.")
     print("The first run also compiles the kernels.", flush=True)
     model = Classification(hidden_size=64, epochs=15, batch_size=16, device=arguments.device, verbose=True)
     accuracy = model.fit(training).evaluate(test)["accuracy"]

@@ -48,8 +48,8 @@ class Backend(ABC):
         *given, self.forget_rows, self.start_uses, self.sparse_indices = moved
         return given
 
-    def empty(self, rows: int) -> Tensor:
-        return torch.empty(rows, self.size, dtype=self.dtype, device=self.device)
+    def empty(self, rows: int, columns: int | None = None) -> Tensor:
+        return torch.empty(rows, columns or self.size, dtype=self.dtype, device=self.device)
 
     def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
         """The tensors in the form that the level methods take."""
@@ -79,11 +79,16 @@ class Backend(ABC):
             spans[:, BLOCK] = self.touched_blocks.searchsorted(spans[:, BLOCK])
         return spans
 
-    def add_block_gradients(self, out: Tensor, sparse: bool, buffers: Buffers, grads: Gradients) -> None:
-        """Add each span's share to `out`, which is laid out like the weights. All are tensors, not bound."""
-        for span in self.spans(sparse).tolist():
+    def block_gradients(self, out: Tensor, sparse: bool, buffers: Buffers, grads: Gradients) -> None:
+        """Fill `out`, which is laid out like the weights. All are tensors, not bound."""
+        if len(out) > len(self.touched_blocks) * self.size:
+            out.zero_()
+        filled = -1
+        # Of the spans that start at one block, the last covers the others.
+        for span in self.spans(sparse)[::-1].tolist():
             operands, terms, blocks = run_of(span, buffers.operands, grads.terms, out)
-            blocks.addmm_(terms.T, operands)
+            blocks.addmm_(terms.T, operands, beta=int(span[BLOCK] == filled))
+            filled = span[BLOCK]
 
 
 def run_of(run: list[int], operands: Tensor, terms: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:

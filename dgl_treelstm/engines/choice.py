@@ -41,7 +41,7 @@ def _triton_fits(weights: Tensor) -> bool:
 @cache
 def _import_triton() -> Any:
     needs = f"{_VARIABLE}=triton needs Triton {_OLDEST_TRITON} or later"
-    repair = 'pip install "dgl-treelstm[gpu]", or unset the variable'
+    repair = "pip install triton, or unset the variable"
     try:
         import triton
     except ImportError as error:

@@ -37,7 +37,7 @@ def propagate(
     job, weights = _Job(wiring, links.size, cell.sparse, with_memory, autocast), cell.weights()
     if feat.dtype in (torch.float16, torch.bfloat16):
         # The memory adds up over a whole tree, which needs float32.
-        wide = Weights(*(weight if weight is None else weight.float() for weight in weights))
+        wide = [weight if weight is None else weight.float() for weight in weights]
         h, c = _Propagate.apply(job, feat.float(), *wide)
         return h.to(feat.dtype), c.to(feat.dtype) if with_memory else None
     return _Propagate.apply(job, feat, *weights)
@@ -102,14 +102,13 @@ class _Propagate(torch.autograd.Function):
                 buffers = _ForwardPass(job, feat, weights).buffers
             ctx.terms_overwritten = backend.overwrites_terms
             grads = _walk_back(backend, buffers, c.new_zeros(1, backend.size) if d_h is None else d_h, d_c)
-            needs_feat, *needs = ctx.needs_input_grad[1:]
-            wanted = Weights(*needs)
-            return (
-                None,
-                *_input_gradients(backend, grads, feat, weights, needs_feat, bool(wanted.input)),
-                _block_gradients(backend, buffers, grads, job.sparse) if wanted.blocks else None,
-                _start_gradients(backend, grads) if wanted.start else None,
-            )
+            needs_feat, needs_weight, _, needs_blocks, needs_start = ctx.needs_input_grad[1:]
+            d_blocks = _block_gradients(backend, buffers, grads, job.sparse) if needs_blocks else None
+            d_start = _start_gradients(backend, grads) if needs_start else None
+            d_terms = grads.terms
+            del grads  # This is the step's peak of memory.
+            d_inputs = _input_gradients(backend, d_terms, feat, weights, needs_feat, needs_weight)
+            return None, *d_inputs, d_blocks, d_start
 
 
 def _input_terms(backend: Backend, terms: Tensor, feature_rows: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -137,17 +136,18 @@ def _walk_back(backend: Backend, buffers: Buffers, d_h: Tensor, d_c: Tensor | No
 
 
 def _input_gradients(
-    backend: Backend, grads: Gradients, feat: Tensor, weights: Weights, needs_feat: bool, needs_weight: bool
+    backend: Backend, d_terms: Tensor, feat: Tensor, weights: Weights, needs_feat: bool, needs_weight: bool
 ) -> tuple[Tensor | None, Tensor | None, Tensor]:
-    gates, forgets, biases = _input_terms(backend, grads.terms, len(feat))
+    gates, forgets, biases = _input_terms(backend, d_terms, len(feat))
     split, rows = 3 * backend.size, backend.forget_rows
     d_feat = d_weight = None
-    if needs_feat:
-        d_feat = (gates @ weights.input[:split]).index_add_(0, rows, forgets @ weights.input[split:])
     if needs_weight:
         d_weight = weights.input.new_empty(weights.input.shape)
         torch.mm(gates.T, feat, out=d_weight[:split])
         torch.mm(forgets.T, feat.index_select(0, rows), out=d_weight[split:])
+    if needs_feat:
+        d_feat = torch.mm(gates, weights.input[:split], out=backend.empty(*feat.shape))
+        d_feat.index_add_(0, rows, forgets @ weights.input[split:])
     d_biases = torch.zeros_like(weights.biases)
     torch.cat((gates.sum(0), forgets.sum(0)), out=d_biases[0])
     if len(biases):
@@ -158,8 +158,8 @@ def _input_gradients(
 def _block_gradients(backend: Backend, buffers: Buffers, grads: Gradients, sparse: bool) -> Tensor:
     size = backend.size
     count = len(buffers.weights) // size
-    out = backend.empty((len(backend.touched_blocks) if sparse else count) * size).zero_()
-    backend.add_block_gradients(out, sparse, buffers, grads)
+    out = backend.empty((len(backend.touched_blocks) if sparse else count) * size)
+    backend.block_gradients(out, sparse, buffers, grads)
     out = out.view(-1, size, size)
     if not sparse:
         return out

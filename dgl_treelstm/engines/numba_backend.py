@@ -7,14 +7,15 @@ from torch import Tensor
 
 from ..gates import numba_gates
 from ..gates.schedule import BLOCK, BLOCKS, OPERAND, ROWS, TERM, Buffers, Gradients, Schedule
-from ..native.jit import inner_kernel, parallel_kernel
+from ..native.jit import fixed_types, inner_kernel, parallel_kernel
 from ..native.matmul import MIN_SIZE, times, times_transposed
 from ..native.simd import LANES, load, store, zeros
 from ..native.threads import team_size
 from .backend import Backend, run_of
 from .layout import Layout
 
-# From this many rows on, BLAS earns back the time that it takes to pack the weights.
+# From this many rows on, BLAS earns back the time that it takes to pack the weights, and may have wider
+# instructions than ours.
 _BLAS_ROWS = 192
 # Below these amounts of work, waking the threads costs more than they save.
 _THREADED_MULTIPLY_ADDS = 400_000
@@ -36,12 +37,12 @@ class NumbaBackend(Backend):
             level = int(self.plan.segment_starts.searchsorted(segment, side="right")) - 1
             self.blas_segments.setdefault(level, []).append(self.plan.segments[segment].tolist())
 
-    def empty(self, rows: int) -> Tensor:
+    def empty(self, rows: int, columns: int | None = None) -> Tensor:
         # numpy asks for huge pages, so a large fresh buffer costs a tenth of torch's page faults.
-        return torch.from_numpy(np.empty((rows, self.size), np.float32))
+        return torch.from_numpy(np.empty((rows, columns or self.size), np.float32))
 
     def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
-        return tensors._make(tensor.detach().numpy() for tensor in tensors)
+        return type(tensors)(*(tensor.detach().contiguous().numpy() for tensor in tensors))
 
     def multiply(self, level: int, buffers: Buffers) -> None:
         self._run(_MULTIPLY, level, buffers, _NO_GRADIENTS)
@@ -73,6 +74,7 @@ class NumbaBackend(Backend):
 _NO_GRADIENTS = Gradients(*[np.empty((0, 0), np.float32)] * 4)
 
 
+@fixed_types
 @inner_kernel
 def _run_if_small(
     job: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, blas_rows: int, parts: int
@@ -91,6 +93,7 @@ def _run_if_small(
     return True
 
 
+@fixed_types
 @parallel_kernel
 def _run_on_threads(
     job: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, blas_rows: int, parts: int
@@ -123,17 +126,20 @@ def _run_part(
             else:
                 times(grads.operands, operand, weights, row, grads.terms, term, rows, run[BLOCKS])
         return
-    first, end, left, right = plan.level_starts[level], plan.level_starts[level + 1], np.int64(0), size
-    if job == _GATES_BACKWARD:
-        # Steps add to the same gradients here, so the threads split the columns instead.
-        left, right = _share(left, (size + LANES - 1) // LANES, part, parts)
-        left, right = left * LANES, right * LANES
-    else:
-        first, end = _share(first, end, part, parts)
+    level_first, level_end, zero = plan.level_starts[level], plan.level_starts[level + 1], np.int64(0)
+    first, end = _share(level_first, level_end, part, parts)
     if job == _GATES:
         numba_gates.forward(plan, buffers, first, end)
+    elif job == _GATES_BACKWARD_IN_PLACE:
+        numba_gates.backward(plan, buffers, grads, first, end, zero, size, np.bool_(True))
     else:
-        numba_gates.backward(plan, buffers, grads, first, end, left, right, job == _GATES_BACKWARD_IN_PLACE)
+        # Steps add to the same gradients here, so the threads split the columns. Each starts at another
+        # step, or they would fight over the cache lines where their columns meet.
+        left, right = _share(zero, (size + LANES - 1) // LANES, part, parts)
+        for start, stop in (first, level_end), (level_first, first):
+            numba_gates.backward(
+                plan, buffers, grads, start, stop, left * LANES, right * LANES, np.bool_(False)
+            )
 
 
 @inner_kernel

@@ -20,13 +20,14 @@ _SHAPE = "Each line needs a word and then its numbers, as GloVe and word2vec wri
 
 
 def read_vectors(
-    path: PathLike, words: Iterable[str] | None = None, *, encoding: str = "utf-8"
+    path: PathLike, words: Iterable[str] | None = None, *, first: int = 0, encoding: str = "utf-8"
 ) -> dict[str, np.ndarray]:
     """Each word's float32 vector. Of a repeated word the first counts.
 
     Args:
         path: a GloVe or word2vec file, which may be gzipped.
         words: keep only these. The other rows are skipped unparsed, and take no memory.
+        first: keep this many rows from the top as well, where files have their commonest words.
         encoding: the words' encoding.
     """
     wanted = None if words is None else set(words)
@@ -34,7 +35,9 @@ def read_vectors(
     with reading(path) as stream, np.errstate(over="ignore"):
         binary = _is_binary(stream.peek(4096))
         rows = (
-            _binary_rows(stream, encoding, wanted) if binary else _text_rows(lines(stream, encoding), wanted)
+            _binary_rows(stream, encoding, wanted, first)
+            if binary
+            else _text_rows(lines(stream, encoding), wanted, first)
         )
         for place, word, vector in rows:
             if not np.isfinite(vector).all():
@@ -97,7 +100,7 @@ def _wrong_count(promised: int, found: object) -> ValueError:
 
 
 def _text_rows(
-    text: Iterable[tuple[int, str]], wanted: set[str] | None
+    text: Iterable[tuple[int, str]], wanted: set[str] | None, top: int
 ) -> Iterator[tuple[str, str, np.ndarray]]:
     rows: Iterator[tuple[int, str]] = (row for row in text if row[1].strip())
     if (first := next(rows, None)) is None:
@@ -111,13 +114,18 @@ def _text_rows(
     count = 0
     for number, line in rows:
         count += 1
-        if starts is not None and (start := _FIRST_FIELD.match(line)) and start[1] not in starts:
+        if (
+            count > top
+            and starts is not None
+            and (start := _FIRST_FIELD.match(line))
+            and start[1] not in starts
+        ):
             continue
         fields = _fields(line)
         if not _is_word(fields[:-size]):
             raise ValueError(f"line {number}: {len(fields) - 1} numbers, where {size} are expected. {_SHAPE}")
         word = " ".join(fields[:-size])
-        if wanted is None or word in wanted:
+        if count <= top or wanted is None or word in wanted:
             try:
                 yield f"line {number}", word, np.array(fields[-size:], dtype=np.float32)
             except ValueError:
@@ -127,7 +135,7 @@ def _text_rows(
 
 
 def _binary_rows(
-    stream: io.BufferedReader, encoding: str, wanted: set[str] | None
+    stream: io.BufferedReader, encoding: str, wanted: set[str] | None, top: int
 ) -> Iterator[tuple[str, str, np.ndarray]]:
     codec = codec_name(encoding)
     count, size = map(int, next(line for line in stream if line.decode("latin-1").strip()).split())
@@ -145,7 +153,7 @@ def _binary_rows(
             word = spelling.decode(codec)
         except UnicodeError:
             raise ValueError(f"vector {number}: {undecodable(encoding)}") from None
-        if wanted is None or word in wanted:
+        if number <= top or wanted is None or word in wanted:
             yield f"vector {number}", word, np.frombuffer(block, "<f4", size, space + 1).astype(np.float32)
     if (block[start:] + stream.read(16)).strip():
         raise _wrong_count(count, "more")

@@ -1,11 +1,10 @@
 """How kernels are compiled and cached."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
 
-Kernel = Callable[..., Any]
+Kernel = Any  # numba's dispatchers and intrinsics take other arguments than their Python source
 
 
 def kernel(function: Kernel, **options: Any) -> Kernel:
@@ -30,3 +29,18 @@ def inlined(function: Kernel) -> Kernel:
 def parallel_kernel(function: Kernel) -> Kernel:
     """A kernel whose `prange` loop runs on threads. Ask `threads.team_size` before calling it."""
     return kernel(function, parallel=True)
+
+
+def fixed_types(compiled: Kernel) -> Kernel:
+    """Call a kernel whose arguments always have the types, and the contiguity, of its first call's.
+
+    numba needs over 10 µs to work out the types of two dozen arrays, which is more than a small level takes.
+    """
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or compiled.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return call

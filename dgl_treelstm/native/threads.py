@@ -26,4 +26,4 @@ def _start_threads() -> int:
     numba.get_num_threads()
     torch.set_num_threads(wanted)  # numba resets the OpenMP thread count when it starts.
     # The work-queue layer aborts the process when two Python threads enter it at once.
-    return 1 if numba.threading_layer() == "workqueue" else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return 1 if numba.threading_layer() == "workqueue" else numba.config.NUMBA_NUM_THREADS

@@ -74,7 +74,7 @@ class Task(Settings):
                 optimizer=LazyAdam(network.parameters(), self.learning_rate, self.weight_decay),
                 epochs=self._epochs(examples),
                 patience=self.patience,
-                batch_size=self.batch_size,
+                batch_size=self.batch_size or min(max(len(examples) // 64, 16), 64),
                 max_nodes=self.max_nodes,
                 seed=seed,
                 team=team,
@@ -82,6 +82,8 @@ class Task(Settings):
                 verbose=self.verbose,
             ).run()
         self.network_: TaskNetwork = network
+        if held_examples is not None:
+            self._calibrate(held_examples, held_trees, held_targets)
         return self
 
     def prepare(self, X: Iterable[Tree], y: Any = None) -> Examples:
@@ -169,6 +171,9 @@ class Task(Settings):
         """What early stopping maximises."""
         return self._metrics(outputs, examples, trees, targets)[self._metric]
 
+    def _calibrate(self, examples: Examples, trees: list[Tree], targets: list[Any]) -> None:
+        """Adjust the trained network to the validation set."""
+
     def _paired(self, X: Iterable[Tree], y: Any) -> tuple[list[Tree], list[Any]]:
         trees = as_trees(X)
         if not trees:
@@ -214,8 +219,9 @@ class Task(Settings):
         )
         if needed > free:
             raise ValueError(
-                f"training these weights needs {needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} are "
-                'free: lower hidden_size or max_children, or use forget="diagonal"'
+                f"training these weights needs {needed / 2**30:,.1f} GiB of memory, and "
+                f"{free / 2**30:,.1f} are free: "
+                'lower hidden_size or max_children, or use forget="diagonal"'
             )
 
     def _examples(self, trees: list[Tree], targets: list[Any]) -> Examples:

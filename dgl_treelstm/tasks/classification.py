@@ -34,8 +34,8 @@ class Classification(WholeTreeTask):
         self.classes_ = class_array(targets)
         if len(self.classes_) < 2:
             raise ValueError(
-                f"every tree has the class {targets[0]!r}, so there is nothing to learn. Classes come from y, "
-                "the trees' targets, one subfolder for each class, or else the roots' labels"
+                f"every tree has the class {targets[0]!r}, so there is nothing to learn. Classes come from "
+                "y, the trees' targets, one subfolder for each class, or else the roots' labels"
             )
 
     def _restore(self, name: str, value: Any) -> None:

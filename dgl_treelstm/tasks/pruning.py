@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
+from scipy.special import expit, logit
 
 from ..networks import Examples, PrunerNetwork, TaskNetwork, TreeEncoder
+from ..training.loop import infer
 from ..tree import Tree
 from .base import Task, as_list
 
@@ -19,8 +21,9 @@ class Pruning(Task):
     _per_node = True
 
     encoder: str = "bidirectional"
-    dropout: float = 0.3
-    batch_size: int = 16
+    spelling: bool = True
+    dropout: float = 0.4
+    match_rate: bool = True
 
     def predict(self, X: Iterable[Tree]) -> list[Tree]:
         """The pruned trees. Their `node_targets` give each node's number in the tree that it came from."""
@@ -69,7 +72,31 @@ class Pruning(Task):
         return compression_metrics([tree.leaves() for tree in trees], kept, targets)
 
     def _judge(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
-        return trade_off(self._metrics(outputs, examples, trees, targets))
+        shifted = expit(_logits(outputs) + self._shift(outputs, examples, trees, targets))
+        return trade_off(self._metrics(shifted, examples, trees, targets))
+
+    def _calibrate(self, examples: Examples, trees: list[Tree], targets: list[Any]) -> None:
+        outputs = infer(self.network_, examples, self.max_nodes)[0]
+        self.network_.head.bias.data += self._shift(outputs, examples, trees, targets)
+
+    def _shift(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
+        """What to add to every score so that as many words stay as in the references.
+
+        Most words are kept, so without it the doubtful ones all stay, and too little is pruned.
+        """
+        if not self.match_rate:
+            return 0.0
+        pairs = zip(trees, examples.forest.by_tree(outputs), strict=True)
+        chances = np.sort([chance for pair in pairs for chance in _leaf_chances(*pair).values()])
+        dropped = len(chances) - sum(map(len, targets))
+        around = _logits(np.concatenate(([0], chances, [1]))[dropped : dropped + 2])
+        # Move no further than needed, and keep a margin from the nearest word where there is room.
+        margin = min(1.0, (around[1] - around[0]) / 2)
+        return -float(np.clip(0.0, around[0] + margin, around[1] - margin))
+
+
+def _logits(probabilities: np.ndarray) -> np.ndarray:
+    return logit(probabilities.astype(np.float64).clip(1e-7, 1 - 1e-7))
 
 
 def trade_off(metrics: dict[str, float]) -> float:
@@ -96,13 +123,19 @@ def compression_metrics(
 
 def surviving_leaves(tree: Tree, keep: np.ndarray) -> list[int]:
     """The leaves with no node under 0.5 between them and the root, or else the most probable leaf."""
-    weakest, inner, leaves = keep.tolist(), set(tree.parents), []
+    chances = _leaf_chances(tree, keep)
+    return [leaf for leaf, chance in chances.items() if chance >= 0.5] or [max(chances, key=keep.__getitem__)]
+
+
+def _leaf_chances(tree: Tree, keep: np.ndarray) -> dict[int, float]:
+    """For each leaf in order, the lowest probability on its path, leaving out the root's."""
+    weakest, inner, chances = keep.tolist(), set(tree.parents), {}
     for node in tree.preorder():
         parent = tree.parents[node]
         weakest[node] = 1.0 if parent < 0 else min(weakest[node], weakest[parent])
         if node not in inner:
-            leaves.append(node)
-    return [leaf for leaf in leaves if weakest[leaf] >= 0.5] or [max(leaves, key=keep.__getitem__)]
+            chances[node] = weakest[node]
+    return chances
 
 
 def align(words: Sequence[str], kept: Sequence[str]) -> list[int]:

@@ -26,6 +26,7 @@ class Relabelling(Task):
     encoder: str = "bidirectional"
     spelling: bool = True
     dropout: float = 0.2
+    epochs: int = 20
     patience: int = 3
     metric: str = "accuracy"
 
@@ -44,7 +45,7 @@ class Relabelling(Task):
             labels = [
                 old if new is None else new for old, new in zip(tree.labels, part.tolist(), strict=True)
             ]
-            relabelled.append(replace(tree, labels=labels, node_targets=part))
+            relabelled.append(replace(tree, labels=labels, node_targets=part.tolist()))
         return relabelled
 
     def predict_proba(self, X: Iterable[Tree]) -> list[np.ndarray]:
@@ -66,6 +67,7 @@ class Relabelling(Task):
         return list(trees)
 
     def _checked_target(self, tree: Tree, target: Any) -> Any:
+        values: list[Any]
         if isinstance(target, Tree):
             inner = set(target.parents)
             values = [label if node in inner else None for node, label in enumerate(target.labels)]

@@ -26,11 +26,11 @@ class Settings:
     spelling: bool = False
     inputs: str = "auto"
     dropout: float = 0.1
-    epochs: int = 30
+    epochs: int = 40
     patience: int = 5
-    batch_size: int = 32
+    batch_size: int | None = None
     max_nodes: int = 20_000
-    learning_rate: float = 3e-3
+    learning_rate: float = 5e-3
     weight_decay: float = 0.0
     validation_fraction: float = 0.1
     random_state: Any = 0
@@ -42,10 +42,11 @@ class Settings:
         check_choice("encoder", self.encoder, ENCODERS)
         check_choice("forget", self.forget, ("full", "diagonal"))
         check_choice("inputs", self.inputs, ("auto", "all", "leaves", "features"))
-        sizes = "hidden_size", "embedding_size", "epochs", "patience", "batch_size", "max_nodes"
+        sizes = "hidden_size", "embedding_size", "epochs", "patience", "max_nodes"
         check_positive(**{name: getattr(self, name) for name in sizes})
-        if self.max_children is not None:
-            check_positive(max_children=self.max_children)
+        for name in "batch_size", "max_children":
+            if getattr(self, name) is not None:
+                check_positive(**{name: getattr(self, name)})
         unbounded = float("inf")
         limits = {
             "dropout": 1,

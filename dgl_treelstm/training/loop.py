@@ -55,7 +55,7 @@ class Trainer:
             disable=quiet,
             mininterval=0.5,
         ) as bar:
-            while len(history) < self.epochs and len(history) - _best_epoch(history) <= patience:
+            while len(history) < self.epochs and _stalled_epochs(history) < patience:
                 record = self._epoch(len(history), bar.update)
                 history.append(record)
                 with self.optimizer.averaged():
@@ -112,6 +112,14 @@ def _best_epoch(history: list[dict[str, float]]) -> int:
         for at, record in enumerate(history)
     ]
     return max(ranks)[2] if ranks else 0
+
+
+def _stalled_epochs(history: list[dict[str, float]]) -> int:
+    """Epochs since the best one. A metric on a small set is noisy, so a falling loss is progress too."""
+    if not history:
+        return 0
+    lowest_loss = min(range(len(history)), key=lambda at: history[at].get("validation_loss", 0))
+    return len(history) - 1 - max(_best_epoch(history), lowest_loss)
 
 
 @torch.no_grad()

@@ -55,7 +55,7 @@ _update_tensors, _update_vectors, _row_rates = _adam(torch.sqrt), inlined(_adam(
 
 
 class LazyAdam:
-    """Adam with L2 `weight_decay`. Where a gradient is sparse, the other rows and their clocks stand still."""
+    """Adam with L2 `weight_decay`. Rows that a sparse gradient leaves out stand still, clocks and all."""
 
     def __init__(
         self, parameters: Iterable[Tensor], learning_rate: float = 1e-3, weight_decay: float = 0.0

@@ -1,0 +1,58 @@
+"""Sentiment on the Stanford Sentiment Treebank: train on every phrase, and score whole sentences."""
+
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+from corpora import corpus
+from protocol import options_parser, percent, print_table, repeat, run_main, settings, word_vectors
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+from dgl_treelstm import NodeLabeler, Tree, read_trees
+
+
+def is_positive(scores: Any) -> Any:
+    """From the probabilities of the five classes."""
+    return scores[3:].sum() > scores[:2].sum()
+
+
+def accuracies(probabilities: list[Any], test: list[Tree]) -> dict[str, float]:
+    """The binary figure leaves out the neutral sentences."""
+    pairs = [(scores, int(tree.labels[tree.root])) for scores, tree in zip(probabilities, test, strict=True)]
+    polar = [is_positive(scores) == (truth > 2) for scores, truth in pairs if truth != 2]
+    fine = [scores.argmax() == truth for scores, truth in pairs]
+    return {"five classes": sum(fine) / len(fine), "binary": sum(polar) / len(polar)}
+
+
+def run(
+    options: Namespace, encoder: str, parts: list[list[Tree]], vectors: Any, size: int, seed: int
+) -> dict:
+    train, dev, test = parts
+    model = NodeLabeler(
+        encoder=encoder, vectors=vectors, metric="root_accuracy", **settings(options, size, seed)
+    )
+    model.fit(train, validation=dev)  # The scores are the inner labels, so they are the targets.
+    at_roots = [nodes[tree.root] for nodes, tree in zip(model.predict_proba(test), test, strict=True)]
+    return percent(model, accuracies(at_roots, test))
+
+
+def main() -> None:
+    options = options_parser(__doc__, ["nary"]).parse_args()
+    folder = corpus("sst", options.data)
+    parts = train, _, test = [read_trees(folder / f"{part}.txt") for part in ("train", "dev", "test")]
+    vectors = word_vectors(options, (tree for part in parts for tree in part))
+    rows = {name: repeat(partial(run, options, name, parts, vectors), options) for name in options.models}
+
+    baseline = make_pipeline(CountVectorizer(analyzer=Tree.leaves), MultinomialNB())
+    baseline.fit(train, [tree.labels[tree.root] for tree in train])
+    scores = accuracies(list(baseline.predict_proba(test)), test)
+    rows["baseline: naive Bayes"] = {name: 100 * value for name, value in scores.items()}
+    rows["published: Tai et al."] = {"five classes": 51.0}
+    rows["published: DGL's example"] = {"five classes": 51.72}
+    print_table("SST", rows)
+
+
+if __name__ == "__main__":
+    run_main(main)

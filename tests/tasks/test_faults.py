@@ -1,0 +1,99 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from samples import ESTIMATORS, fitted, outputs, phrases
+
+from dgl_treelstm import load, model_file
+from dgl_treelstm.training import checkpoint, loop
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+
+
+@pytest.mark.parametrize("task", ESTIMATORS)
+def test_models_saved_in_format_1_still_open(task):
+    expected = json.loads((FIXTURES / "outputs.json").read_text())[task]
+    for found, recorded in zip(outputs(load(FIXTURES / f"{task}.pt"), phrases(3)), expected, strict=True):
+        np.testing.assert_allclose(found, recorded, atol=1e-4)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    fitted("classify").save(tmp_path / "model.pt")
+    return tmp_path / "model.pt"
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.999])
+def test_a_truncated_file_is_refused(saved, share):
+    saved.write_bytes(saved.read_bytes()[: int(share * saved.stat().st_size)])
+    with pytest.raises(ValueError, match=r"model\.pt is not a dgl-treelstm model, or it is cut short"):
+        load(saved)
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_foreign_files_are_refused_and_run_no_code(tmp_path):
+    (tmp_path / "a.pt").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
+    torch.save(Touch(tmp_path / "ran"), tmp_path / "b.pt")
+    safetensors.torch.save_file({"weight": torch.ones(1)}, tmp_path / "c.pt")
+    for name in "a.pt", "b.pt", "c.pt", ".":
+        with pytest.raises(ValueError, match="is not a dgl-treelstm model"):
+            load(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_newer_and_inconsistent_files_are_refused(saved):
+    header, tensors = model_file.read_file(saved, "model")
+    saved.write_bytes(saved.read_bytes().replace(b'"model 1"', b'"model 2"'))
+    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+        load(saved)
+    header["settings"]["hidden_size"] += 1
+    model_file.write_file(saved, "model", header, tensors)
+    with pytest.raises(ValueError, match="damaged"):
+        load(saved)
+
+
+def test_an_interrupted_save_leaves_the_old_file(saved, monkeypatch):
+    def interrupted(tensors, path, metadata):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(model_file, "save_file", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fitted("regress").save(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(("task", "encoder"), [("classify", "nary"), ("relabel", "bidirectional")])
+def test_a_resumed_run_gives_the_same_model(task, encoder, tmp_path, monkeypatch):
+    settings = {"encoder": encoder, "epochs": 5, "checkpoint": tmp_path / "run"}
+    epoch, begun = loop.Trainer._epoch, []
+
+    def interrupted_once(self, number, advance):
+        begun.append(number)
+        if begun == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return epoch(self, number, advance)
+
+    unbroken = fitted(task, encoder=encoder, epochs=5)
+    monkeypatch.setattr(checkpoint, "_TIME_PER_SAVE", 0)
+    monkeypatch.setattr(loop.Trainer, "_epoch", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(task, **settings)
+    resumed = fitted(task, **settings)
+    assert begun == [0, 1, 2, 2, 3, 4]
+    torch.testing.assert_close(resumed.network_.state_dict(), unbroken.network_.state_dict(), atol=0, rtol=0)
+    for change in {"count": 61}, {"hidden_size": 13}:
+        with pytest.raises(ValueError, match="other data or settings"):
+            fitted(task, **settings | change)
