@@ -41,7 +41,7 @@ def run(options: Namespace, encoder: str, train: list[Tree], test: list[Tree], s
 
 
 def log_counts(tree: Tree) -> dict[str, float]:
-    """The baseline's features: labels, parent-child pairs with and without position, and adjacent siblings."""
+    """For the baseline: labels, parent-child pairs with and without position, and adjacent siblings."""
     counts = Counter(tree.labels)
     for parent, children in zip(tree.labels, tree.children(), strict=True):
         labels = [tree.labels[child] for child in children]
