@@ -18,7 +18,13 @@ class _TreeEstimator(BaseEstimator):
         return tags
 
 
-class TreeClassifier(Classification, ClassifierMixin, _TreeEstimator):
+class _ScoresOwnTargets:
+    def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy or R². As in `fit`, the targets are by default the trees' own."""
+        return super().score(*self._paired(X, y), sample_weight)  # type: ignore[misc]
+
+
+class TreeClassifier(Classification, _ScoresOwnTargets, ClassifierMixin, _TreeEstimator):
     """Classifies trees. Without `y`, a tree's class is its `target`, or else its root's label.
 
     >>> from dgl_treelstm import Tree
@@ -28,7 +34,7 @@ class TreeClassifier(Classification, ClassifierMixin, _TreeEstimator):
     """
 
 
-class TreeRegressor(Regression, RegressorMixin, _TreeEstimator):
+class TreeRegressor(Regression, _ScoresOwnTargets, RegressorMixin, _TreeEstimator):
     """Predicts a number, or a row of numbers, for each tree."""
 
 

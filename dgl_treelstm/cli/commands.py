@@ -76,7 +76,9 @@ def predict(arguments: Namespace) -> None:
             print("\n".join(map(_as_line, results.tolist())))
             continue
         if isinstance(model, Pruning):
-            results = [replace(tree, target=None, node_targets=None, features=None) for tree in results]
+            # Only jsonl has a place for the nodes' old numbers.
+            dropped = ("target", "features") if format == "jsonl" else ("target", "node_targets")
+            results = [replace(tree, **dict.fromkeys(dropped)) for tree in results]
         elif model.inputs_.show_inner and format in ("conllu", "jsonl"):
             # The labels were the input, so they stay, and the predictions stand beside them.
             results = [replace(new, labels=old.labels) for old, new in zip(trees, results, strict=True)]

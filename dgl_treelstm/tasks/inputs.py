@@ -78,17 +78,18 @@ def name_of(tree: Tree, number: int) -> str:
     return f"tree {number + 1}" + (f" ({tree.name})" if tree.name else "")
 
 
-def gives_away(labels: Sequence[str], targets: Sequence[Any], scores: bool) -> bool:
+def gives_away(labels: Sequence[str], targets: Sequence[Any], scores: bool, renamed: bool) -> bool:
     """Whether the labels are the targets beside them, as they stand, renamed, or as scores put into bands.
 
-    `scores` says that the labels are numbers over words, as in the Stanford Sentiment Treebank.
+    `scores` says that the labels are numbers over words, as in the Stanford Sentiment Treebank, and
+    `renamed` whether to count a one-to-one match.
     """
     pairs = set(zip(labels, map(str, targets), strict=True))
     if all(label == target or _number(label) == _number(target) for label, target in pairs):
         return bool(pairs)
     kinds, classes = len({label for label, _ in pairs}), len({target for _, target in pairs})
     decides = len(pairs) == kinds and classes > 1
-    return decides and (scores or (classes == kinds and len(labels) >= 2 * kinds))
+    return decides and (scores or (renamed and classes == kinds and len(labels) >= 2 * kinds))
 
 
 def has_scores_over_words(trees: Sequence[Tree]) -> bool:

@@ -89,9 +89,11 @@ class Relabelling(Task):
         setattr(self, name, class_array(value) if name == "classes_" else value)
 
     def _safe_labels(self, trees: list[Tree], targets: list[Any]) -> tuple[bool, bool]:
+        # Where the leaves have targets too, every node is a word, and a word may well decide its tag.
+        scores, renamed = has_scores_over_words(trees), self.inner_only_
         return (
-            not gives_away(*_labelled(trees, targets, inner=False), scores=False),
-            not gives_away(*_labelled(trees, targets, inner=True), scores=has_scores_over_words(trees)),
+            not gives_away(*_labelled(trees, targets, inner=False), scores=False, renamed=False),
+            not gives_away(*_labelled(trees, targets, inner=True), scores, renamed),
         )
 
     def _encode_targets(self, trees: list[Tree], targets: list[Any]) -> np.ndarray:

@@ -14,7 +14,7 @@ class WholeTreeTask(Task):
         return super()._own_targets(trees)
 
     def _safe_labels(self, trees: list[Tree], targets: list[Any]) -> tuple[bool, bool]:
-        leaks = gives_away(_root_labels(trees), targets, has_scores_over_words(trees))
+        leaks = gives_away(_root_labels(trees), targets, has_scores_over_words(trees), renamed=True)
         return True, not leaks
 
 

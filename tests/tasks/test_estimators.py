@@ -137,9 +137,17 @@ def test_labels_that_give_the_target_away_are_hidden(task, target):
 
 def test_inner_labels_are_read_when_asked_for_or_harmless():
     trees = scored_trees(80)
-    assert small("classify", inputs="all", **FAST).fit(trees).evaluate(trees)["accuracy"] == 1
+    assert small("classify", inputs="all", **FAST).fit(trees).score(trees) == 1
     trees = [Tree([-1, 0, 1], ["root", inner, "word"]) for inner in "ab" * 20]
     assert small("classify", **FAST).fit(trees, list("xy" * 20)).score(trees, list("xy" * 20)) == 1
+
+
+def test_renamed_inner_labels_are_hidden_but_words_that_decide_their_tags_are_not():
+    trees = phrases(40)
+    y = [[label.lower() if label.isupper() else None for label in tree.labels] for tree in trees]
+    assert not small("relabel").fit(trees, y).inputs_.show_inner
+    y = [[f"tag of {label}" for label in tree.labels] for tree in trees]
+    assert small("relabel", encoder="top-down", **FAST).fit(trees, y).score(trees, y) == 1
 
 
 @pytest.mark.parametrize("tune", [False, True])
