@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,11 @@ class Backend(ABC):
         self.size, self.dtype, self.device = weights.shape[1], weights.dtype, weights.device
         self.autocast = autocast  # the precision that the caller allows for matrix products
         self.forget_rows = torch.from_numpy(layout.forget_rows)
-        self.start_uses = torch.from_numpy(layout.schedule.uses[layout.schedule.use_starts[-2] :])
+
+    @cached_property
+    def start_uses(self) -> Tensor:
+        plan = self.layout.schedule
+        return torch.from_numpy(plan.uses[plan.use_starts[-2] :])
 
     @cached_property
     def touched_blocks(self) -> np.ndarray:
@@ -51,25 +56,21 @@ class Backend(ABC):
     def empty(self, rows: int, columns: int | None = None) -> Tensor:
         return torch.empty(rows, columns or self.size, dtype=self.dtype, device=self.device)
 
-    def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
+    def matmul(self, out: Tensor, left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
+        """Set `out` to `left @ right`, plus `start`: a row, or `out` itself."""
+        return torch.mm(left, right, out=out) if start is None else torch.addmm(start, left, right, out=out)
+
+    def bind(self, tensors: Buffers | Gradients) -> Any:
         """The tensors in the form that the level methods take."""
         return tensors
 
     @abstractmethod
-    def multiply(self, level: int, buffers: Buffers) -> None:
-        """Fill the operands and terms of the products that become ready at this level."""
+    def forward(self, buffers: Any, level: int) -> None:
+        """Fill the operands and terms of the products that are ready, then `h` and `c` of the steps."""
 
     @abstractmethod
-    def gates(self, level: int, buffers: Buffers) -> None:
-        """Fill `h` and `c` of this level's steps."""
-
-    @abstractmethod
-    def gates_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
-        """Add this level's share to the gradients of its terms and incoming memories."""
-
-    @abstractmethod
-    def multiply_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
-        """Fill the gradients of this level's operands."""
+    def backward(self, buffers: Any, grads: Any, level: int) -> None:
+        """Add to the gradients of the steps' terms and incoming memories, then fill the operands'."""
 
     def spans(self, sparse: bool) -> np.ndarray:
         """The layout's spans. For a sparse gradient, their blocks are counted among the touched ones."""
@@ -87,7 +88,7 @@ class Backend(ABC):
         # Of the spans that start at one block, the last covers the others.
         for span in self.spans(sparse)[::-1].tolist():
             operands, terms, blocks = run_of(span, buffers.operands, grads.terms, out)
-            blocks.addmm_(terms.T, operands, beta=int(span[BLOCK] == filled))
+            self.matmul(blocks, terms.T, operands, blocks if span[BLOCK] == filled else None)
             filled = span[BLOCK]
 
 

@@ -15,8 +15,11 @@ class FrontierGraph(dgl.DGLGraph):
     """The order among a cell's steps. It stays on the CPU, wherever the states are.
 
     Stock `prop_nodes` cuts a subgraph, buckets it by degree and copies every state column at each level.
-    This one shows `lay_out` all the frontiers first, then calls the functions with a level's number.
+    This one shows `lay_out` all the frontiers first, then calls the reduce function with each level's number.
+    That gathers its own messages.
     """
+
+    device = torch.device("cpu")  # `prop_nodes_topo` asks once for every level.
 
     def __init__(self, wiring: Wiring, lay_out: Callable[[np.ndarray, np.ndarray], None]) -> None:
         size = len(wiring.inputs)
@@ -24,15 +27,17 @@ class FrontierGraph(dgl.DGLGraph):
         super().__init__(create_unitgraph_from_coo(1, size, size, *ends, ["coo", "csr", "csc"]))
         self._lay_out = lay_out
 
+    def cpu(self) -> "FrontierGraph":
+        return self
+
     def prop_nodes(
         self,
         nodes_generator: Sequence[torch.Tensor],
-        message_func: Callable[[int], None],
+        message_func: None,
         reduce_func: Callable[[int], None],
         apply_node_func: Any = None,
     ) -> None:
-        sizes = np.array([frontier.shape[0] for frontier in nodes_generator], np.int64)
+        sizes = np.fromiter(map(torch.Tensor.numel, nodes_generator), np.int64)
         self._lay_out(torch.cat(list(nodes_generator)).numpy(), sizes)
         for level in range(len(sizes)):
-            message_func(level)
             reduce_func(level)

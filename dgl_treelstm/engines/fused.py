@@ -37,10 +37,16 @@ def propagate(
     job, weights = _Job(wiring, links.size, cell.sparse, with_memory, autocast), cell.weights()
     if feat.dtype in (torch.float16, torch.bfloat16):
         # The memory adds up over a whole tree, which needs float32.
-        wide = [weight if weight is None else weight.float() for weight in weights]
-        h, c = _Propagate.apply(job, feat.float(), *wide)
-        return h.to(feat.dtype), c.to(feat.dtype) if with_memory else None
-    return _Propagate.apply(job, feat, *weights)
+        wide: Any = [weight if weight is None else weight.float() for weight in weights]
+        h, c = _run(job, feat.float(), Weights(*wide))
+        return h.to(feat.dtype), c if c is None else c.to(feat.dtype)
+    return _run(job, feat, weights)
+
+
+def _run(job: _Job, feat: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
+    if torch.is_grad_enabled():
+        return _Propagate.apply(job, feat, *weights)
+    return _ForwardPass(job, feat, weights).results()
 
 
 class _ForwardPass:
@@ -48,32 +54,39 @@ class _ForwardPass:
 
     def __init__(self, job: _Job, feat: Tensor, weights: Weights) -> None:
         self.job, self.feat, self.weights = job, feat, weights
-        dgl.prop_nodes_topo(FrontierGraph(job.wiring, self._lay_out), self._send, self._reduce)
+        dgl.prop_nodes_topo(FrontierGraph(job.wiring, self._lay_out), None, self._reduce)
 
     def _lay_out(self, order: np.ndarray, level_sizes: np.ndarray) -> None:
-        feat, weights = self.feat, self.weights
-        layout = lay_out(self.job.wiring, order, level_sizes, len(feat))
+        feat, weights, rows = self.feat, self.weights, self.feat.shape[0]
+        layout = lay_out(self.job.wiring, order, level_sizes, rows)
         blocks = weights.blocks.flatten(0, 1).contiguous()
         self.backend = backend = backend_for(blocks)(layout, blocks, self.job.autocast)
         states = len(order) + (weights.start is not None)
-        rows = len(layout.schedule.read_starts) - 1, layout.term_count, states, states
-        self.buffers = buffers = Buffers(blocks, *map(backend.empty, rows))
+        heights = len(layout.schedule.read_starts) - 1, layout.term_count, states, states
+        self.buffers = buffers = Buffers(blocks, *map(backend.empty, heights))
         if weights.start is not None:
             buffers.h[-1], buffers.c[-1] = weights.start
-        gates, forgets, biases = _input_terms(backend, buffers.terms, len(feat))
-        split = 3 * backend.size
-        torch.addmm(weights.biases[0, :split], feat, weights.input[:split].T, out=gates)
-        forget_feat = feat.index_select(0, backend.forget_rows)
-        torch.addmm(weights.biases[0, split:], forget_feat, weights.input[split:].T, out=forgets)
-        if len(biases):
+        gates, forgets, biases = _input_terms(backend, buffers.terms, rows)
+        split = 3 * backend.size, backend.size
+        (w_ior, w_f), (b_ior, b_f) = (
+            weights.input.T.split_with_sizes(split, 1),
+            weights.biases[0].split_with_sizes(split),
+        )
+        backend.matmul(gates, feat, w_ior, b_ior)
+        backend.matmul(forgets, feat.index_select(0, backend.forget_rows), w_f, b_f)
+        if biases is not None:
             biases.copy_(weights.biases[: len(biases)])
-        self.bound: Any = backend.bind(buffers)
-
-    def _send(self, level: int) -> None:
-        self.backend.multiply(level, self.bound)
+        self.bound = backend.bind(buffers)
 
     def _reduce(self, level: int) -> None:
-        self.backend.gates(level, self.bound)
+        self.backend.forward(self.bound, level)
+
+    def results(self) -> tuple[Tensor, Tensor | None]:
+        # The caller may change these in place. The backward pass reads `c`, but not `h`.
+        (*_, h, c), nodes = self.buffers, self.job.nodes
+        return h if h.shape[0] == nodes else h[:nodes].clone(), c[
+            :nodes
+        ].clone() if self.job.with_memory else None
 
 
 class _Propagate(torch.autograd.Function):
@@ -84,9 +97,7 @@ class _Propagate(torch.autograd.Function):
         ctx.job, ctx.backend, ctx.terms_overwritten = job, done.backend, False
         ctx.save_for_backward(buffers.operands, buffers.terms, buffers.c, feat, *weights)
         ctx.set_materialize_grads(False)
-        # The caller may change the results in place. The backward pass reads `c`, but not `h`.
-        h = buffers.h if len(buffers.h) == job.nodes else buffers.h[: job.nodes].clone()
-        return h, buffers.c[: job.nodes].clone() if job.with_memory else None
+        return done.results()
 
     @staticmethod
     def backward(ctx: Any, d_h: Tensor | None, d_c: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -111,13 +122,14 @@ class _Propagate(torch.autograd.Function):
             return None, *d_inputs, d_blocks, d_start
 
 
-def _input_terms(backend: Backend, terms: Tensor, feature_rows: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The terms from the features for i, o and r, those for f, and the biases that are used alone."""
+def _input_terms(backend: Backend, terms: Tensor, feature_rows: int) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The terms from the features for i, o and r, those for f, and the biases that are used alone, if any."""
     layout, size = backend.layout, backend.size
+    alone = layout.product_term > layout.bias_term
     return (
         terms[: 3 * feature_rows].view(feature_rows, 3 * size),
         terms[3 * feature_rows : layout.bias_term],
-        terms[layout.bias_term : layout.product_term].view(-1, 4 * size),
+        terms[layout.bias_term : layout.product_term].view(-1, 4 * size) if alone else None,
     )
 
 
@@ -128,10 +140,9 @@ def _walk_back(backend: Backend, buffers: Buffers, d_h: Tensor, d_c: Tensor | No
     )
     if d_c is not None:
         grads.c[: len(d_c)] = d_c
-    bound: Any = backend.bind(buffers), backend.bind(grads)
+    bound = backend.bind(buffers), backend.bind(grads)
     for level in reversed(range(len(backend.layout.schedule.level_starts) - 1)):
-        backend.gates_backward(level, *bound)
-        backend.multiply_backward(level, *bound)
+        backend.backward(*bound, level)
     return grads
 
 
@@ -143,14 +154,15 @@ def _input_gradients(
     d_feat = d_weight = None
     if needs_weight:
         d_weight = weights.input.new_empty(weights.input.shape)
-        torch.mm(gates.T, feat, out=d_weight[:split])
-        torch.mm(forgets.T, feat.index_select(0, rows), out=d_weight[split:])
+        backend.matmul(d_weight[:split], gates.T, feat)
+        backend.matmul(d_weight[split:], forgets.T, feat.index_select(0, rows))
     if needs_feat:
-        d_feat = torch.mm(gates, weights.input[:split], out=backend.empty(*feat.shape))
-        d_feat.index_add_(0, rows, forgets @ weights.input[split:])
+        d_feat = backend.matmul(backend.empty(*feat.shape), gates, weights.input[:split])
+        through_forgets = backend.empty(len(rows), feat.shape[1])
+        d_feat.index_add_(0, rows, backend.matmul(through_forgets, forgets, weights.input[split:]))
     d_biases = torch.zeros_like(weights.biases)
     torch.cat((gates.sum(0), forgets.sum(0)), out=d_biases[0])
-    if len(biases):
+    if biases is not None:
         d_biases[: len(biases)] += biases
     return d_feat, d_weight, d_biases
 

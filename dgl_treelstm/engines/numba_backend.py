@@ -1,5 +1,7 @@
 """The fused engine's back end for float32 on the CPU."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from numba import prange
@@ -7,144 +9,148 @@ from torch import Tensor
 
 from ..gates import numba_gates
 from ..gates.schedule import BLOCK, BLOCKS, OPERAND, ROWS, TERM, Buffers, Gradients, Schedule
-from ..native.jit import fixed_types, inner_kernel, parallel_kernel
-from ..native.matmul import MIN_SIZE, times, times_transposed
+from ..native.boxes import Box, boxer
+from ..native.jit import fixed_types, inlined, inner_kernel, kernel, parallel_kernel
+from ..native.matmul import THREADED_MULTIPLY_ADDS, ZERO, matmul, matrix_at, multiply_part, share, transposed
 from ..native.simd import LANES, load, store, zeros
 from ..native.threads import team_size
-from .backend import Backend, run_of
+from ..native.tiles import HAS_MASKS
+from .backend import Backend
 from .layout import Layout
 
-# From this many rows on, BLAS earns back the time that it takes to pack the weights, and may have wider
-# instructions than ours.
-_BLAS_ROWS = 192
-# Below these amounts of work, waking the threads costs more than they save.
-_THREADED_MULTIPLY_ADDS = 400_000
+# Below this many numbers in a level's states, waking the threads costs more than they save.
 _THREADED_STATES = 2_500
 
-# What `_run` is asked to do.
-_MULTIPLY, _GATES, _GATES_BACKWARD, _GATES_BACKWARD_IN_PLACE, _MULTIPLY_BACKWARD = range(5)
+# The phases of a level: three forward, two backward.
+_SUM, _MULTIPLY, _GATES, _GATES_BACKWARD, _MULTIPLY_BACKWARD = range(5)
+_BOX = {kind: boxer() for kind in (Schedule, Buffers, Gradients)}
 
 
 class NumbaBackend(Backend):
     def __init__(self, layout: Layout, weights: Tensor, autocast: torch.dtype | None) -> None:
         super().__init__(layout, weights, autocast)
         self.overwrites_terms = layout.exclusive
-        self.plan = layout.schedule
+        self.plan = _BOX[Schedule](layout.schedule)
         self.threads = team_size()
-        self.blas_rows = _BLAS_ROWS if self.size >= MIN_SIZE else 0
-        self.blas_segments: dict[int, list[list[int]]] = {}
-        for segment in np.flatnonzero(self.plan.segments[:, ROWS] >= self.blas_rows):
-            level = int(self.plan.segment_starts.searchsorted(segment, side="right")) - 1
-            self.blas_segments.setdefault(level, []).append(self.plan.segments[segment].tolist())
 
     def empty(self, rows: int, columns: int | None = None) -> Tensor:
         # numpy asks for huge pages, so a large fresh buffer costs a tenth of torch's page faults.
         return torch.from_numpy(np.empty((rows, columns or self.size), np.float32))
 
-    def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
-        return type(tensors)(*(tensor.detach().contiguous().numpy() for tensor in tensors))
+    def matmul(self, out: Tensor, left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
+        if not HAS_MASKS:  # Ours are tuned for x86 alone.
+            return super().matmul(out, left, right, start)
+        matmul(out, left, right, start, self.threads)
+        return out
 
-    def multiply(self, level: int, buffers: Buffers) -> None:
-        self._run(_MULTIPLY, level, buffers, _NO_GRADIENTS)
-        for segment in self.blas_segments.get(level, ()):
-            run = run_of(segment, buffers.operands, buffers.terms, buffers.weights)
-            operands, terms, weights = map(torch.from_numpy, run)
-            torch.mm(operands, weights.T, out=terms)
+    def bind(self, tensors: Buffers | Gradients) -> Box:
+        kind = type(tensors)
+        return _BOX[kind](kind._make([tensor.contiguous().numpy(force=True) for tensor in tensors]))
 
-    def gates(self, level: int, buffers: Buffers) -> None:
-        self._run(_GATES, level, buffers, _NO_GRADIENTS)
+    def forward(self, buffers: Box, level: int) -> None:
+        if not _run_if_small(_SUM, level, self.plan, buffers, _no_gradients(), self.threads):
+            _run_on_threads(_SUM, level, self.plan, buffers, _no_gradients(), self.threads)
 
-    def gates_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
-        self._run(
-            _GATES_BACKWARD_IN_PLACE if self.overwrites_terms else _GATES_BACKWARD, level, buffers, grads
-        )
-
-    def multiply_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
-        self._run(_MULTIPLY_BACKWARD, level, buffers, grads)
-        for segment in self.blas_segments.get(level, ()):
-            run = run_of(segment, grads.operands, grads.terms, buffers.weights)
-            operands, terms, weights = map(torch.from_numpy, run)
-            torch.mm(terms, weights, out=operands)
-
-    def _run(self, job: int, level: int, buffers: Buffers, grads: Gradients) -> None:
-        if not _run_if_small(job, level, self.plan, buffers, grads, self.blas_rows, self.threads):
-            _run_on_threads(job, level, self.plan, buffers, grads, self.blas_rows, self.threads)
+    def backward(self, buffers: Box, grads: Box, level: int) -> None:
+        if not _run_if_small(_GATES_BACKWARD, level, self.plan, buffers, grads, self.threads):
+            _run_on_threads(_GATES_BACKWARD, level, self.plan, buffers, grads, self.threads)
 
 
-_NO_GRADIENTS = Gradients(*[np.empty((0, 0), np.float32)] * 4)
+@cache
+def _no_gradients() -> Box:
+    return _BOX[Gradients](Gradients(*[np.empty((0, 0), np.float32)] * 4))
+
+
+@inner_kernel
+def _is_large(phase: int, level: int, plan: Schedule, size: int) -> bool:
+    """Whether the phase is worth sharing among threads."""
+    if phase in (_GATES, _GATES_BACKWARD):
+        return (plan.level_starts[level + 1] - plan.level_starts[level]) * size >= _THREADED_STATES
+    rows = blocks = 0
+    for segment in range(plan.segment_starts[level], plan.segment_starts[level + 1]):
+        rows += plan.segments[segment, ROWS]
+        blocks += plan.segments[segment, ROWS] * plan.segments[segment, BLOCKS]
+    return (
+        rows * size >= 2 * _THREADED_STATES if phase == _SUM else blocks * size**2 >= THREADED_MULTIPLY_ADDS
+    )
+
+
+@inlined
+def _phases(first: int) -> range:
+    return range(first, _GATES_BACKWARD if first == _SUM else _MULTIPLY_BACKWARD + 1)
 
 
 @fixed_types
-@inner_kernel
-def _run_if_small(
-    job: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, blas_rows: int, parts: int
-) -> bool:
-    """Do the job on this thread, unless it is worth sharing."""
-    size = buffers.c.shape[1]
-    if parts > 1 and job in (_MULTIPLY, _MULTIPLY_BACKWARD):
-        blocks = 0
-        for segment in range(plan.segment_starts[level], plan.segment_starts[level + 1]):
-            blocks += plan.segments[segment, ROWS] * plan.segments[segment, BLOCKS]
-        if blocks * size * size >= _THREADED_MULTIPLY_ADDS:
+@kernel
+def _run_if_small(first: int, level: int, schedule: Box, buffers: Box, grads: Box, parts: int) -> bool:
+    """Run a level on this thread, unless some phase is worth sharing. Forks must not load threaded code."""
+    plan, values, gradients = schedule.value, buffers.value, grads.value
+    for phase in _phases(first):
+        if parts > 1 and _is_large(phase, level, plan, values.c.shape[1]):
             return False
-    elif parts > 1 and (plan.level_starts[level + 1] - plan.level_starts[level]) * size >= _THREADED_STATES:
-        return False
-    _run_part(job, level, plan, buffers, grads, blas_rows, np.int64(0), np.int64(1))
+    for phase in _phases(first):
+        _run_part(phase, level, plan, values, gradients, np.int64(0), np.int64(1))
     return True
 
 
 @fixed_types
+@kernel
+def _run_on_threads(first: int, level: int, schedule: Box, buffers: Box, grads: Box, parts: int) -> None:
+    plan, values, gradients = schedule.value, buffers.value, grads.value
+    for phase in _phases(first):
+        if _is_large(phase, level, plan, values.c.shape[1]):
+            _run_parts(phase, level, plan, values, gradients, parts)
+        else:
+            _run_part(phase, level, plan, values, gradients, np.int64(0), np.int64(1))
+
+
 @parallel_kernel
-def _run_on_threads(
-    job: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, blas_rows: int, parts: int
+def _run_parts(
+    phase: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, parts: int
 ) -> None:
     for part in prange(parts):
-        _run_part(job, level, plan, buffers, grads, blas_rows, np.int64(part), parts)
+        _run_part(phase, level, plan, buffers, grads, np.int64(part), parts)
 
 
 @inner_kernel
 def _run_part(
-    job: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, blas_rows: int, part: int,
-    parts: int,
-) -> None:  # fmt: skip
+    phase: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, part: int, parts: int
+) -> None:
     size = buffers.c.shape[1]
-    if job in (_MULTIPLY, _MULTIPLY_BACKWARD):
+    if phase in (_SUM, _MULTIPLY, _MULTIPLY_BACKWARD):
         for segment in range(plan.segment_starts[level], plan.segment_starts[level + 1]):
             run = plan.segments[segment]
-            # The shares rotate, so that many segments of one row spread over the threads.
-            first, end = _share(np.int64(0), run[ROWS], (part + segment) % parts, parts)
-            operand, term = run[OPERAND] + first, run[TERM] + first * run[BLOCKS]
-            if job == _MULTIPLY:
-                _sum_operands(plan, buffers, operand, operand + end - first)
-            if first == end or run[ROWS] >= blas_rows:
-                continue
-            weights, row, rows = buffers.weights, run[BLOCK] * size, end - first
-            if job == _MULTIPLY:
-                times_transposed(
-                    buffers.operands, operand, weights, row, buffers.terms, term, rows, run[BLOCKS]
+            rows, width = run[ROWS], run[BLOCKS] * size
+            weights = matrix_at(buffers.weights, run[BLOCK] * size, size)
+            if phase == _SUM:
+                first, end = share(rows, 1, part, parts)
+                _sum_operands(plan, buffers, run[OPERAND] + first, run[OPERAND] + end)
+            elif phase == _MULTIPLY:
+                left, out = (
+                    matrix_at(buffers.operands, run[OPERAND], size),
+                    matrix_at(buffers.terms, run[TERM], width),
                 )
+                multiply_part(out, ZERO, left, transposed(weights), rows, width, size, part, parts)
             else:
-                times(grads.operands, operand, weights, row, grads.terms, term, rows, run[BLOCKS])
+                out, left = (
+                    matrix_at(grads.operands, run[OPERAND], size),
+                    matrix_at(grads.terms, run[TERM], width),
+                )
+                multiply_part(out, ZERO, left, weights, rows, size, width, part, parts)
         return
-    level_first, level_end, zero = plan.level_starts[level], plan.level_starts[level + 1], np.int64(0)
-    first, end = _share(level_first, level_end, part, parts)
-    if job == _GATES:
+    level_first, level_end = plan.level_starts[level], plan.level_starts[level + 1]
+    first, end = share(level_end - level_first, 1, part, parts)
+    first, end = level_first + first, level_first + end
+    if phase == _GATES:
         numba_gates.forward(plan, buffers, first, end)
-    elif job == _GATES_BACKWARD_IN_PLACE:
-        numba_gates.backward(plan, buffers, grads, first, end, zero, size, np.bool_(True))
+    elif grads.terms.ctypes.data == buffers.terms.ctypes.data:
+        numba_gates.backward(plan, buffers, grads, first, end, np.int64(0), size, np.bool_(True))
     else:
         # Steps add to the same gradients here, so the threads split the columns. Each starts at another
         # step, or they would fight over the cache lines where their columns meet.
-        left, right = _share(zero, (size + LANES - 1) // LANES, part, parts)
+        left_edge, right_edge = share(size, LANES, part, parts)
         for start, stop in (first, level_end), (level_first, first):
-            numba_gates.backward(
-                plan, buffers, grads, start, stop, left * LANES, right * LANES, np.bool_(False)
-            )
-
-
-@inner_kernel
-def _share(first: int, end: int, part: int, parts: int) -> tuple[int, int]:
-    return first + (end - first) * part // parts, first + (end - first) * (part + 1) // parts
+            numba_gates.backward(plan, buffers, grads, start, stop, left_edge, right_edge, np.bool_(False))
 
 
 @inner_kernel

@@ -51,18 +51,16 @@ class TorchBackend(Backend):
             _Lists(starts, *moved[2 * number : 2 * number + 2]) for number, (starts, _) in enumerate(lists)
         )
 
-    def multiply(self, level: int, buffers: Buffers) -> None:
+    def forward(self, buffers: Buffers, level: int) -> None:
         for segment in self._segments(level):
             operands, terms, weights = run_of(segment, buffers.operands, buffers.terms, buffers.weights)
             operands.copy_(self.reads.sums(buffers.h, segment[0], segment[0] + len(operands)))
             torch.mm(operands, weights.T, out=terms)
-
-    def gates(self, level: int, buffers: Buffers) -> None:
         first, end = self._steps(level)
         rows = self.steps[first:end]
         buffers.h[rows], buffers.c[rows] = self._states(first, end, *self._gate_inputs(first, end, buffers))
 
-    def gates_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
+    def backward(self, buffers: Buffers, grads: Gradients, level: int) -> None:
         first, end = self._steps(level)
         rows = self.steps[first:end]
         outside = torch.where((rows < len(grads.h))[:, None], grads.h[rows.clamp(max=len(grads.h) - 1)], 0)
@@ -77,8 +75,6 @@ class TorchBackend(Backend):
         grads.terms.index_add_(0, self.input_forget_terms[first:end][owners], d_f)
         terms, owners = self.forget_terms.entries(*self.memories.starts[[first, end]].tolist())
         grads.terms.index_add_(0, terms, d_f[owners])
-
-    def multiply_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
         for segment in self._segments(level):
             operands, terms, weights = run_of(segment, grads.operands, grads.terms, buffers.weights)
             torch.mm(terms, weights, out=operands)

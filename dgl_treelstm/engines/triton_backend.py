@@ -41,22 +41,18 @@ class TritonBackend(Backend):
         # Only what is read can be a view at an odd place, and a copy costs less than compiling for it.
         return type(tensors)(*(tensor.clone() if tensor.data_ptr() % 16 else tensor for tensor in tensors))
 
-    def multiply(self, level: int, buffers: Buffers) -> None:
+    def forward(self, buffers: Buffers, level: int) -> None:
         first, end = self.tile_starts[level : level + 2]
         grid = end - first, self.across_terms, 1
         self._launch(triton_products.multiply, grid, first, self.plan, buffers, self.size, self.precision)
-
-    def gates(self, level: int, buffers: Buffers) -> None:
         first, end = self.step_starts[level : level + 2]
         grid = end - first, self.across_gates, 1
         self._launch(triton_gates.forward, grid, first, self.plan, buffers, self.size)
 
-    def gates_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
+    def backward(self, buffers: Buffers, grads: Gradients, level: int) -> None:
         first, end = self.step_starts[level : level + 2]
-        arguments = self.plan, buffers, grads, grads.h.shape[0], int(self.overwrites_terms), self.size
+        arguments: tuple = self.plan, buffers, grads, grads.h.shape[0], int(self.overwrites_terms), self.size
         self._launch(triton_gates.backward, (end - first, self.across_gates, 1), first, *arguments)
-
-    def multiply_backward(self, level: int, buffers: Buffers, grads: Gradients) -> None:
         first, end = self.tile_starts[level : level + 2]
         arguments = self.plan, buffers, grads, self.size, self.precision
         grid = end - first, self.across_operands, 1

@@ -1,172 +1,180 @@
-"""Matrix products for a few rows at a time.
+"""Matrix products in float32.
 
 BLAS repacks the weights on every call, which costs more than the product itself on the upper levels of
-a tree. These kernels read the weights where they lie and keep a tile of the result in registers.
-Matrices are float32 and row-major, and the hidden size is at least `MIN_SIZE`.
+a tree, and torch's leaves half of each vector unused on AMD processors.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba import prange
+from torch import Tensor
 
-from .jit import inner_kernel
-from .simd import FLOAT, INT64, lanes_below, shuffle, splat
+from .jit import fixed_types, inlined, inner_kernel, parallel_kernel
+from .tiles import (
+    PANEL_DEPTH,
+    PANEL_WIDTH,
+    WIDTH,
+    Matrix,
+    copy_vector,
+    dot_tile,
+    new_panel,
+    outer_tile,
+    transpose,
+)
 
-MIN_SIZE = _WIDTH = 8
-_VECTOR = ir.VectorType(FLOAT, _WIDTH)
+ZERO = Matrix(0, 0, 1)
+# Below this much work, waking the threads costs more than they save.
+THREADED_MULTIPLY_ADDS = 300_000
+_TILE_ROWS = 6
+# From this many rows on, a copy of the right matrix in the order of reading earns back its cost.
+_PACKED_ROWS = 16
+# As many rows as stay in cache while the panels pass by.
+_CACHED_ROWS = 384
+# A transposed left matrix takes a cache line for each step of depth, so its panels are shallower.
+_STRIDED_DEPTH = 128
 
-
-class _Tile:
-    """Emits a grid of running sums. A tile's arguments are three (array, offset) pairs, then sizes."""
-
-    def __init__(
-        self, context: Any, builder: Any, signature: Any, args: Any, rows: int, columns: int
-    ) -> None:
-        self.builder = builder
-        self.left, self.right, self.out = (
-            builder.gep(
-                context.make_array(signature.args[at])(context, builder, args[at]).data, [args[at + 1]]
-            )
-            for at in (0, 2, 4)
-        )
-        self.sums = [
-            [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(columns)] for _ in range(rows)
-        ]
-
-    def address(self, matrix: Any, row: Any, stride: Any, column: Any, kind: Any = _VECTOR) -> Any:
-        offset = self.builder.add(self.builder.mul(row, stride), column)
-        return self.builder.bitcast(self.builder.gep(matrix, [offset]), kind.as_pointer())
-
-    def load(self, *place: Any) -> Any:
-        return self.builder.load(self.address(*place), align=4)
-
-    def add(self, row: int, column: int, left: Any, right: Any) -> None:
-        builder, total = self.builder, self.sums[row][column]
-        product = builder.fmul(left, right, flags=["contract"])
-        builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+_dots_1, _dots_2, _dots_3 = map(dot_tile, (1, 2, 3))
+_outer_2, _outer_4, _outer_6 = map(outer_tile, (2, 4, 6))
 
 
-def _tile_signature(array: Any, sizes: int) -> Any:
-    return types.void(*(array, types.int64) * 3, *(types.int64,) * sizes)
+def matmul(out: Tensor, left: Tensor, right: Tensor, start: Tensor | None, threads: int) -> None:
+    """`out = start + left @ right`, where `out` has contiguous rows, and `start` is a row or `out` itself."""
+    (rows, depth), shape = left.shape, out.shape
+    columns = shape[1]
+    if (
+        shape[0] != rows
+        or right.shape != (depth, columns)
+        or (start is not None and start.shape[-1] != columns)
+    ):
+        raise ValueError(f"cannot multiply matrices of shapes {tuple(left.shape)} and {tuple(right.shape)}")
+    if 1 not in right.stride():
+        right = right.contiguous()
+    result = Matrix(out.data_ptr(), *out.stride())
+    if start is None or start is out:
+        first = ZERO if start is None else result
+    else:
+        start = start.contiguous()
+        first = Matrix(start.data_ptr(), 0, 1)
+    product = (
+        result,
+        first,
+        Matrix(left.data_ptr(), *left.stride()),
+        Matrix(right.data_ptr(), *right.stride()),
+    )
+    if threads > 1 and rows * columns * depth >= THREADED_MULTIPLY_ADDS:
+        _multiply_on_threads(*product, rows, columns, depth, threads)
+    else:
+        _multiply_part(*product, rows, columns, depth, 0, 1)
 
 
-def _dot_tile(rows: int) -> Any:
-    """`rows` x 4 dot products of rows of `left` with rows of `right`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        tile, (size, out_stride) = _Tile(context, builder, signature, args, rows, 4), args[6:]
-
-        def accumulate(at: Any, seen: Any = None) -> None:
-            lefts = [tile.load(tile.left, INT64(row), size, at) for row in range(rows)]
-            if seen is not None:
-                lefts = [builder.select(seen, _VECTOR(None), left) for left in lefts]
-            for column in range(4):
-                right = tile.load(tile.right, INT64(column), size, at)
-                for row in range(rows):
-                    tile.add(row, column, lefts[row], right)
-
-        def fold(left: Any, right: Any) -> Any:
-            evens, odds = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
-            return builder.fadd(shuffle(builder, left, right, evens), shuffle(builder, left, right, odds))
-
-        # The last vector ends with the row, and skips the lanes that the one before it covered.
-        last = builder.sub(size, INT64(_WIDTH))
-        with cgutils.for_range_slice(builder, INT64(0), last, INT64(_WIDTH)) as (at, _):
-            accumulate(at)
-        accumulate(last, lanes_below(builder, builder.and_(builder.neg(size), INT64(_WIDTH - 1)), _WIDTH))
-        for row in range(rows):
-            sums = [builder.load(total) for total in tile.sums[row]]
-            halves = fold(fold(*sums[:2]), fold(*sums[2:]))
-            result = builder.fadd(*(shuffle(builder, halves, halves, range(at, at + 4)) for at in (0, 4)))
-            builder.store(
-                result, tile.address(tile.out, INT64(row), out_stride, INT64(0), result.type), align=4
-            )
-
-    @intrinsic
-    def dot_tile(
-        _: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, at: Any, size: Any, stride: Any
-    ) -> Any:
-        return _tile_signature(a, 2), emit
-
-    return dot_tile
+@inlined
+def matrix_at(array: np.ndarray, row: int, row_step: int) -> Matrix:
+    """The floats of a contiguous array from `row` on, read as rows of `row_step`."""
+    return Matrix(np.int64(array.ctypes.data) + 4 * row * array.shape[1], row_step, 1)
 
 
-def _mix_tile(rows: int, vectors: int) -> Any:
-    """`rows` x `vectors` vectors, from `column` on, of the rows of `right` weighted by `left`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        tile, (size, depth, first) = _Tile(context, builder, signature, args, rows, vectors), args[6:]
-        # A vector that would pass the end of the row moves back, and writes the same values again.
-        last = builder.sub(size, INT64(_WIDTH))
-        columns = [builder.add(first, INT64(_WIDTH * number)) for number in range(vectors)]
-        columns = [builder.select(builder.icmp_signed("<", at, last), at, last) for at in columns]
-        with cgutils.for_range(builder, depth) as loop:
-            rights = [tile.load(tile.right, loop.index, size, column) for column in columns]
-            for row in range(rows):
-                left = splat(builder, tile.load(tile.left, INT64(row), depth, loop.index, FLOAT), _WIDTH)
-                for number, right in enumerate(rights):
-                    tile.add(row, number, left, right)
-        for row in range(rows):
-            for total, column in zip(tile.sums[row], columns, strict=True):
-                builder.store(builder.load(total), tile.address(tile.out, INT64(row), size, column), align=4)
-
-    @intrinsic
-    def mix_tile(
-        _: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, at: Any, size: Any, depth: Any, column: Any
-    ) -> Any:
-        return _tile_signature(a, 3), emit
-
-    return mix_tile
+@inlined
+def transposed(matrix: Matrix) -> Matrix:
+    return Matrix(matrix.address, matrix.column_step, matrix.row_step)
 
 
-# Each shape fills the 16 registers of AVX2 as far as its rows allow.
-_dot_1, _dot_2, _dot_3 = _dot_tile(1), _dot_tile(2), _dot_tile(3)
-_mix_1, _mix_2, _mix_6 = _mix_tile(1, 4), _mix_tile(2, 4), _mix_tile(6, 2)
+@inlined
+def _from(matrix: Matrix, row: int, column: int) -> Matrix:
+    offset = 4 * (row * matrix.row_step + column * matrix.column_step)
+    return Matrix(matrix.address + offset if matrix.address else 0, matrix.row_step, matrix.column_step)
+
+
+@inlined
+def share(count: int, unit: int, part: int, parts: int) -> tuple[int, int]:
+    """Where one of `parts` even shares of `count` starts and ends, in whole units."""
+    units = (count + unit - 1) // unit
+    return min(units * part // parts * unit, count), min(units * (part + 1) // parts * unit, count)
 
 
 @inner_kernel
-def times_transposed(
-    narrow: np.ndarray, narrow_row: int, weights: np.ndarray, weight_row: int, wide: np.ndarray,
-    wide_row: int, rows: int, blocks: int,
+def multiply_part(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int, part: int,
+    parts: int,
 ) -> None:  # fmt: skip
-    """`wide = narrow @ weights.T` for `rows` rows and `blocks` square blocks of weights.
+    """One thread's share of `out = start + left @ right`. `right` has contiguous rows or columns."""
+    top, bottom, first, end = 0, rows, 0, columns
+    # With few rows the time goes into reading `right`, so each thread keeps to its own part of that.
+    if rows >= 8 * _TILE_ROWS * parts or columns < WIDTH * parts:
+        top, bottom = share(rows, _TILE_ROWS, part, parts)
+    else:
+        first, end = share(columns, WIDTH, part, parts)
+    right = _from(right, 0, first)
+    for row in range(top, bottom, _CACHED_ROWS):
+        piece = _from(out, row, first), _from(start, row, first), _from(left, row, 0), right
+        height = min(bottom - row, _CACHED_ROWS)
+        if height < _PACKED_ROWS and right.row_step == left.column_step == 1 and depth:
+            _by_dots(*piece, height, end - first, depth)
+        else:
+            _by_panels(*piece, height, end - first, depth)
 
-    All three arrays are one block wide, so a row of the result takes `blocks` rows of `wide`.
-    """
-    size = narrow.shape[1]
-    width = blocks * size
-    for wanted in range(0, width, 4):
-        column = min(wanted, width - 4)
-        right = (weight_row + column) * size
+
+_multiply_part = fixed_types(multiply_part)
+
+
+@fixed_types
+@parallel_kernel
+def _multiply_on_threads(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int, parts: int
+) -> None:
+    for part in prange(parts):
+        multiply_part(out, start, left, right, rows, columns, depth, np.int64(part), parts)
+
+
+@inlined
+def _by_dots(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int
+) -> None:
+    for column in range(0, columns, 4):
+        others = transposed(_from(right, 0, column))
         for row in range(0, rows, 3):
-            left, out = (narrow_row + row) * size, wide_row * size + row * width + column
+            tile = _from(out, row, column), _from(start, row, column), _from(left, row, 0), others
             if rows - row >= 3:
-                _dot_3(narrow, left, weights, right, wide, out, size, width)
+                _dots_3(*tile, columns - column, depth)
             elif rows - row == 2:
-                _dot_2(narrow, left, weights, right, wide, out, size, width)
+                _dots_2(*tile, columns - column, depth)
             else:
-                _dot_1(narrow, left, weights, right, wide, out, size, width)
+                _dots_1(*tile, columns - column, depth)
 
 
-@inner_kernel
-def times(
-    narrow: np.ndarray, narrow_row: int, weights: np.ndarray, weight_row: int, wide: np.ndarray,
-    wide_row: int, rows: int, blocks: int,
-) -> None:  # fmt: skip
-    """`narrow = wide @ weights`, with the arguments of `times_transposed`."""
-    size = narrow.shape[1]
-    width, right, bulk = blocks * size, weight_row * size, rows - rows % 6
-    for column in range(0, size, 2 * _WIDTH):
-        for row in range(0, bulk, 6):
-            left, out = wide_row * size + row * width, (narrow_row + row) * size
-            _mix_6(wide, left, weights, right, narrow, out, size, width, column)
-    for column in range(0, size, 4 * _WIDTH):
-        for row in range(bulk, rows, 2):
-            left, out = wide_row * size + row * width, (narrow_row + row) * size
-            if rows - row >= 2:
-                _mix_2(wide, left, weights, right, narrow, out, size, width, column)
-            else:
-                _mix_1(wide, left, weights, right, narrow, out, size, width, column)
+@inlined
+def _by_panels(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int
+) -> None:
+    panel = Matrix(new_panel(), PANEL_WIDTH, 1)
+    layers = max(1, -(-depth // (PANEL_DEPTH if left.column_step == 1 else _STRIDED_DEPTH)))
+    panels = -(-columns // PANEL_WIDTH)
+    for layer in range(layers):
+        near, far = share(depth, 1, layer, layers)
+        for number in range(panels):
+            first, end = share(columns, WIDTH, number, panels)
+            source = _from(right, near, first)
+            if rows >= _PACKED_ROWS or source.column_step != 1:
+                _pack(panel, source, far - near, end - first)
+                source = panel
+            for row in range(0, rows, _TILE_ROWS):
+                target = _from(out, row, first)
+                so_far = target if layer else _from(start, row, first)
+                tile = target, so_far, _from(left, row, near), source, rows - row, end - first, far - near
+                if rows - row > 4:
+                    _outer_6(*tile)
+                elif rows - row > 2:
+                    _outer_4(*tile)
+                else:
+                    _outer_2(*tile)
+
+
+@inlined
+def _pack(panel: Matrix, source: Matrix, rows: int, columns: int) -> None:
+    if source.column_step == 1:
+        for row in range(rows):
+            for column in range(0, columns, WIDTH):
+                copy_vector(_from(panel, row, column), _from(source, row, column), columns - column)
+        return
+    for column in range(0, columns, WIDTH):
+        for row in range(0, rows, WIDTH):
+            turned = transposed(_from(source, row, column))
+            transpose(_from(panel, row, column), turned, columns - column, rows - row)

@@ -69,6 +69,23 @@ def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
+def masked_load(builder: Any, address: Any, mask: Any) -> Any:
+    """Emit a load of the lanes in `mask`, with zeros in the others."""
+    kind = ir.VectorType(FLOAT, mask.type.count)
+    return _call(
+        builder, f"llvm.masked.load.v{kind.count}f32.p0", kind, [address, INT32(4), mask, kind(None)]
+    )
+
+
+def masked_store(builder: Any, value: Any, address: Any, mask: Any) -> None:
+    _call(
+        builder,
+        f"llvm.masked.store.v{value.type.count}f32.p0",
+        ir.VoidType(),
+        [value, address, INT32(4), mask],
+    )
+
+
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column : column + LANES]`, with zeros past the end of the row."""
@@ -80,8 +97,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
             with whole:
                 builder.store(builder.load(address, align=4), result)
             with part:
-                operands = [address, INT32(4), lanes_below(builder, left, LANES), _VECTOR(None)]
-                builder.store(_call(builder, "llvm.masked.load.v16f32.p0", _VECTOR, operands), result)
+                builder.store(masked_load(builder, address, lanes_below(builder, left, LANES)), result)
         return builder.load(result)
 
     return vector(matrix, types.int64, types.int64), emit
@@ -97,8 +113,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
             with whole:
                 builder.store(args[3], address, align=4)
             with part:
-                operands = [args[3], address, INT32(4), lanes_below(builder, left, LANES)]
-                _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), operands)
+                masked_store(builder, args[3], address, lanes_below(builder, left, LANES))
 
     return types.void(matrix, types.int64, types.int64, vector), emit
 

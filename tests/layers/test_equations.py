@@ -44,7 +44,7 @@ def test_explicit_positions_with_gaps(name, engine, seed, random):
 @each_layer
 @pytest.mark.parametrize("threads", [1, 2, 3])
 @pytest.mark.parametrize("binary", [False, True])
-def test_batches_large_enough_for_threads_and_blas(name, threads, binary):
+def test_batches_large_enough_for_threads(name, threads, binary):
     size = 2047
     edges = [(k, (k - 1) // 2) for k in range(1, size)] if binary else random_forest(size, reach=size)
     fused, plain = build(name, hidden_size=70), build(name, hidden_size=70, engine="plain")
