@@ -16,6 +16,9 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import torch
 
+from dgl_treelstm.native.matmul import matmul
+from dgl_treelstm.native.threads import team_size
+
 Record = dict[str, Any]
 # Does the set-up, which is not timed, and returns the call to time.
 Trial = Callable[[], Callable[[], Any]]
@@ -106,7 +109,7 @@ def using_threads(count: int) -> Iterator[None]:
 
 @cache
 def matmul_rate(device: torch.device, threads: int) -> float:
-    """FLOP/s in float32: the median rate of the faster of a square product and a tall one."""
+    """FLOP/s in float32: the best median rate of a square product and a tall one, in torch or our kernel."""
     scale = 4 if device.type == "cuda" else 1
     rates = []
     for shape in (1024, 1024, 1024), (4096, 304, 608):
@@ -115,8 +118,11 @@ def matmul_rate(device: torch.device, threads: int) -> float:
             torch.randn(size, device=device) for size in ((rows, inner), (inner, columns), (rows, columns))
         )
         with using_threads(threads):
-            timing = warm_and_alternate({"mm": partial(torch.mm, left, right, out=out)}, Budget(0.25, 5))
-        rates.append(2 * rows * inner * columns / timing["mm"]["median"])
+            calls: dict[str, Any] = {"torch": partial(torch.mm, left, right, out=out)}
+            if device.type == "cpu":
+                calls["ours"] = partial(matmul, out, left, right, None, team_size())
+            timings = warm_and_alternate(calls, Budget(0.4, 5))
+        rates += [2 * rows * inner * columns / timing["median"] for timing in timings.values()]
     return max(rates)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, TreePruner, TreeRegressor
+from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, TreeEmbedder, TreePruner, TreeRegressor
 
 from .contest import dgl_runs_on
 from .measuring import Record, alternate, fresh_processes, seconds_of_trial, summary, warm_and_alternate
@@ -42,6 +42,7 @@ TASKS = [
     (TreeRegressor, "SST", "predict"),
     (NodeLabeler, "CRAFT", "predict"),
     (TreePruner, "CRAFT", "predict"),
+    (TreeEmbedder, "INEX", "transform"),
 ]
 
 

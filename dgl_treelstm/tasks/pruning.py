@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
-from scipy.special import expit, logit
 
 from ..networks import Examples, PrunerNetwork, TaskNetwork, TreeEncoder
 from ..training.loop import infer
@@ -72,7 +71,7 @@ class Pruning(Task):
         return compression_metrics([tree.leaves() for tree in trees], kept, targets)
 
     def _judge(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
-        shifted = expit(_logits(outputs) + self._shift(outputs, examples, trees, targets))
+        shifted = 1 / (1 + np.exp(-_logits(outputs) - self._shift(outputs, examples, trees, targets)))
         return trade_off(self._metrics(shifted, examples, trees, targets))
 
     def _calibrate(self, examples: Examples, trees: list[Tree], targets: list[Any]) -> None:
@@ -96,7 +95,8 @@ class Pruning(Task):
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:
-    return logit(probabilities.astype(np.float64).clip(1e-7, 1 - 1e-7))
+    clipped = probabilities.astype(np.float64).clip(1e-7, 1 - 1e-7)
+    return np.log(clipped / (1 - clipped))
 
 
 def trade_off(metrics: dict[str, float]) -> float:
