@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from .contest import LAYERS, Case, Contest, rivals_for
-from .measuring import Budget, Record, alternate, matmul_rate, seconds_of_trial, using_threads
+from .measuring import Budget, Record, alternate, matmul_rates, seconds_of_trial, using_threads
 from .names import MODES, PLAIN
 from .settings import Settings
 
@@ -46,9 +46,11 @@ def _time(case: Case, rivals: list[str], settings: Settings, budget: Budget) -> 
     threads = 1 if case.one_thread else torch.get_num_threads()
     with using_threads(threads):
         seconds = alternate(samplers, budget, warm_ups=contest.check_agreement())
+    rates = matmul_rates(settings.device, threads)
     return asdict(case) | {
         "nodes": len(contest.feat),
         "seconds": seconds,
         "flops": contest.flops(),
-        "flops_per_second": matmul_rate(settings.device, threads),
+        "flops_per_second": max(rates.values()),
+        "torch_flops_per_second": rates["torch"],
     }

@@ -108,10 +108,10 @@ def using_threads(count: int) -> Iterator[None]:
 
 
 @cache
-def matmul_rate(device: torch.device, threads: int) -> float:
-    """FLOP/s in float32: the best median rate of a square product and a tall one, in torch or our kernel."""
+def matmul_rates(device: torch.device, threads: int) -> dict[str, float]:
+    """FLOP/s in float32, of torch and of our kernel: the faster of a square product and a tall one."""
     scale = 4 if device.type == "cuda" else 1
-    rates = []
+    rates: dict[str, float] = {}
     for shape in (1024, 1024, 1024), (4096, 304, 608):
         rows, inner, columns = (scale * size for size in shape)
         left, right, out = (
@@ -122,8 +122,9 @@ def matmul_rate(device: torch.device, threads: int) -> float:
             if device.type == "cpu":
                 calls["ours"] = partial(matmul, out, left, right, None, team_size())
             timings = warm_and_alternate(calls, Budget(0.4, 5))
-        rates += [2 * rows * inner * columns / timing["median"] for timing in timings.values()]
-    return max(rates)
+        for name, timing in timings.items():
+            rates[name] = max(rates.get(name, 0), 2 * rows * inner * columns / timing["median"])
+    return rates
 
 
 def machine(device: torch.device) -> Record:

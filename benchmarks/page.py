@@ -26,7 +26,8 @@ _METHOD = f"""\
   rival's checking call counts if it took over {LONG_CALL_SECONDS:g} s. A time without a spread is one call.
   The JSON has the counts.
 - **Floor.** The FLOPs of the matrix products that the equations need, with no `W_f` at leaves, at the
-  measured rate of a large product. Training counts three times the forward pass.
+  best measured rate of a large product, in torch or in our own kernel. Training counts three times the
+  forward pass.
 - **Memory.** Resident memory in a forked process on one thread, with malloc's mmap threshold fixed, so that
   freed blocks leave at once. On a GPU, the count of torch's allocator.
 - **Trees.** A batch is a seeded sample, and a single tree has the median size.
@@ -95,7 +96,8 @@ def _machine_facts(results: Record) -> dict[str, str]:
     facts = {"Hardware": hardware(machine), "System": machine["system"], "Date": results["date"]}
     for record in (*results["sections"].get("targets", ()), *results["sections"].get("grid", ())):
         threads = "one thread" if record["one_thread"] else "all threads"
-        facts[f"Matrix products, {threads}"] = f"{cells.number(record['flops_per_second'] / 1e9)} GFLOP/s"
+        best, in_torch = (cells.number(record[f"{kind}flops_per_second"] / 1e9) for kind in ("", "torch_"))
+        facts[f"Matrix products, {threads}"] = f"{best} GFLOP/s at best, {in_torch} in torch"
     return facts | {
         "Versions": ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     }

@@ -51,3 +51,7 @@ def time_growth(record: Record) -> float:
 def memory_growth(record: Record) -> float | None:
     small, large = record["peaks"]
     return large / small if small > 0 else None
+
+
+def over_torch_floor(record: Record) -> float:
+    return over_floor(record | {"flops_per_second": record["torch_flops_per_second"]})

@@ -100,7 +100,7 @@ def describe_batch(record: Record) -> str:
 def _model_columns(record: Record) -> Row:
     return {
         "Model": "`{estimator}`, {encoder}, X={embedding_size}, H={hidden_size}".format(**record),
-        "Batch": str(record["batch_size"]),
+        "Batch": str(record["batch_size"] or "default"),
         "Trees": "{trees:,} of {out_of:,} {shape}".format(**record),
         "Nodes": f"{record['nodes']:,}",
     }

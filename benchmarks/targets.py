@@ -60,6 +60,9 @@ def _cpu_targets() -> Iterator[Target]:
             f"Child-Sum against the faster peer, {batch} SST", "targets", _child_sum(batch), lead, "≥", bound
         )
     yield Target("Child-Sum over the floor, 256 SST", "targets", _child_sum(256), ratios.over_floor, "≤", 1.3)
+    yield Target(
+        "The same, at the rate of `torch.mm`", "targets", _child_sum(256), ratios.over_torch_floor, "≤", 1.3
+    )
     yield Target("Child-Sum against the faster peer, long chain", "targets", chain, lead, "≥", 15)
     for layer in "N-ary", "top-down", "Cross":
         yield Target(f"Fused against plain, {layer}, 25 SST", "targets", {"layer": layer}, over_plain, "≥", 4)

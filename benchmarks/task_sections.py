@@ -31,7 +31,7 @@ class Race(NamedTuple):
 
 MODEL_KEYWORDS = "encoder", "embedding_size", "hidden_size", "batch_size"
 RACES = [
-    Race(TreeClassifier, "INEX", 1280, "child-sum", 64, 100, 32),
+    Race(TreeClassifier, "INEX", 4820, "child-sum", 64, 100, 32),
     Race(TreeClassifier, "SST", 500, "nary", 300, 150, 25),
     Race(NodeLabeler, "CRAFT", 300, "child-sum", 300, 150, 25),
 ]
@@ -76,8 +76,10 @@ def tasks(settings: Settings) -> Iterator[Record]:
 
 def processes(settings: Settings) -> Iterator[Record]:
     """An epoch on the CPU in one process and in two, with one thread each and the same joined batch."""
-    trees = settings.workloads.sample("CRAFT", settings.size(640, quick=30))
-    estimator, scratch = _for_timing(NodeLabeler, torch.device("cpu")), settings.workloads.scratch
+    trees = settings.workloads.sample("CRAFT", settings.size(2780, quick=30))
+    # The batch size is the default for CRAFT's training set.
+    estimator = _for_timing(NodeLabeler, torch.device("cpu"), batch_size=64)
+    scratch = settings.workloads.scratch
     torch.multiprocessing.start_processes(
         _train_alone_and_together,
         (estimator, trees, settings.budget(0).rounds, scratch),
