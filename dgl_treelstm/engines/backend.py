@@ -80,15 +80,15 @@ class Backend(ABC):
             spans[:, BLOCK] = self.touched_blocks.searchsorted(spans[:, BLOCK])
         return spans
 
-    def block_gradients(self, out: Tensor, sparse: bool, buffers: Buffers, grads: Gradients) -> None:
-        """Fill `out`, which is laid out like the weights. All are tensors, not bound."""
+    def block_gradients(self, out: Tensor, sparse: bool, operands: Tensor, d_terms: Tensor) -> None:
+        """Fill `out`, which is laid out like the weights."""
         if len(out) > len(self.touched_blocks) * self.size:
             out.zero_()
         filled = -1
         # Of the spans that start at one block, the last covers the others.
         for span in self.spans(sparse)[::-1].tolist():
-            operands, terms, blocks = run_of(span, buffers.operands, grads.terms, out)
-            self.matmul(blocks, terms.T, operands, blocks if span[BLOCK] == filled else None)
+            inputs, terms, blocks = run_of(span, operands, d_terms, out)
+            self.matmul(blocks, terms.T, inputs, blocks if span[BLOCK] == filled else None)
             filled = span[BLOCK]
 
 

@@ -107,6 +107,7 @@ class _Propagate(torch.autograd.Function):
             )
         operands, terms, c, feat, *saved = ctx.saved_tensors
         job, backend, weights = ctx.job, ctx.backend, Weights(*saved)
+        ctx.maybe_clear_saved_tensors()  # Unless the graph is retained, each buffer goes after its last use.
         with torch.autocast(feat.device.type, enabled=False):
             buffers = Buffers(weights.blocks.flatten(0, 1).contiguous(), operands, terms, c, c)
             if ctx.terms_overwritten:  # A second backward pass, after `retain_graph`.
@@ -114,10 +115,15 @@ class _Propagate(torch.autograd.Function):
             ctx.terms_overwritten = backend.overwrites_terms
             grads = _walk_back(backend, buffers, c.new_zeros(1, backend.size) if d_h is None else d_h, d_c)
             needs_feat, needs_weight, _, needs_blocks, needs_start = ctx.needs_input_grad[1:]
-            d_blocks = _block_gradients(backend, buffers, grads, job.sparse) if needs_blocks else None
             d_start = _start_gradients(backend, grads) if needs_start else None
-            d_terms = grads.terms
-            del grads  # This is the step's peak of memory.
+            operands, d_terms = buffers.operands, grads.terms
+            del terms, c, buffers, grads
+            d_blocks = (
+                _block_gradients(backend, operands, d_terms, weights.blocks, job.sparse)
+                if needs_blocks
+                else None
+            )
+            del operands
             d_inputs = _input_gradients(backend, d_terms, feat, weights, needs_feat, needs_weight)
             return None, *d_inputs, d_blocks, d_start
 
@@ -167,11 +173,12 @@ def _input_gradients(
     return d_feat, d_weight, d_biases
 
 
-def _block_gradients(backend: Backend, buffers: Buffers, grads: Gradients, sparse: bool) -> Tensor:
-    size = backend.size
-    count = len(buffers.weights) // size
+def _block_gradients(
+    backend: Backend, operands: Tensor, d_terms: Tensor, blocks: Tensor, sparse: bool
+) -> Tensor:
+    count, size = len(blocks), backend.size
     out = backend.empty((len(backend.touched_blocks) if sparse else count) * size)
-    backend.block_gradients(out, sparse, buffers, grads)
+    backend.block_gradients(out, sparse, operands, d_terms)
     out = out.view(-1, size, size)
     if not sparse:
         return out

@@ -19,7 +19,9 @@ from .backend import Backend
 from .layout import Layout
 
 # Below this many numbers in a level's states, waking the threads costs more than they save.
-_THREADED_STATES = 2_500
+_THREADED_STATES = 5_000
+# Fewer rows than this take as long, since the time goes into reading the weights.
+_FREE_ROWS = 4
 
 # The phases of a level: three forward, two backward.
 _SUM, _MULTIPLY, _GATES, _GATES_BACKWARD, _MULTIPLY_BACKWARD = range(5)
@@ -69,7 +71,7 @@ def _is_large(phase: int, level: int, plan: Schedule, size: int) -> bool:
     rows = blocks = 0
     for segment in range(plan.segment_starts[level], plan.segment_starts[level + 1]):
         rows += plan.segments[segment, ROWS]
-        blocks += plan.segments[segment, ROWS] * plan.segments[segment, BLOCKS]
+        blocks += max(plan.segments[segment, ROWS], _FREE_ROWS) * plan.segments[segment, BLOCKS]
     return (
         rows * size >= 2 * _THREADED_STATES if phase == _SUM else blocks * size**2 >= THREADED_MULTIPLY_ADDS
     )

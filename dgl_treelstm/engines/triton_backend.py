@@ -58,9 +58,9 @@ class TritonBackend(Backend):
         grid = end - first, self.across_operands, 1
         self._launch(triton_products.multiply_backward, grid, first, *arguments)
 
-    def block_gradients(self, out: Tensor, sparse: bool, buffers: Buffers, grads: Gradients) -> None:
+    def block_gradients(self, out: Tensor, sparse: bool, operands: Tensor, d_terms: Tensor) -> None:
         tiles = self.sparse_tiles if sparse else self.dense_tiles
-        arguments = tiles, buffers.operands, grads.terms, out.zero_(), self.size, self.precision
+        arguments = tiles, operands, d_terms, out.zero_(), self.size, self.precision
         grid = self.span_tile_count, self.across_terms, self.across_operands
         self._launch(triton_products.add_block_gradients, grid, 0, *arguments)
 

@@ -23,7 +23,7 @@ from .tiles import (
 
 ZERO = Matrix(0, 0, 1)
 # Below this much work, waking the threads costs more than they save.
-THREADED_MULTIPLY_ADDS = 300_000
+THREADED_MULTIPLY_ADDS = 1_500_000
 _TILE_ROWS = 6
 # From this many rows on, a copy of the right matrix in the order of reading earns back its cost.
 _PACKED_ROWS = 16

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ from numba import prange
 from torch import Tensor
 
 from ..native import simd
-from ..native.jit import inlined, inner_kernel, parallel_kernel
+from ..native.jit import fixed_types, inlined, inner_kernel, parallel_kernel
 from ..native.simd import LANES, flush, load, store
 from ..native.threads import team_size
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 # The average leans on the last 1 / _AVERAGE_POWER or so of the steps, however many there have been.
 _AVERAGE_POWER = 5.0
-_THREADED_WEIGHTS = 30_000
+_THREADED_WEIGHTS = 60_000
 
 
 class _State(NamedTuple):
@@ -78,17 +79,23 @@ class LazyAdam:
         """Apply the gradients, and clear them."""
         threads, settings = team_size(), (self.learning_rate, self.weight_decay)
         for parameter, state, arrays in zip(self.parameters, self._states, self._arrays, strict=True):
-            if parameter.grad is None:
+            if (gradient := parameter.grad) is None:
                 continue
-            rows, values = rows_and_values(parameter.grad, len(state.weight))
-            parameter.grad = None
-            values = values.reshape(len(rows), state.weight.shape[1]).contiguous()
+            parameter.grad, (height, width) = None, state.weight.shape
+            rows, values = rows_and_values(gradient, height)
             if arrays is None:
-                _update_rows_in_torch(state, rows, values, *settings)
-            elif threads > 1 and values.numel() >= _THREADED_WEIGHTS:
-                _update_rows_on_threads(arrays, rows.numpy(), values.numpy(), *settings, threads)
+                _update_rows_in_torch(state, rows, values.reshape(-1, width), *settings)
+                continue
+            update = (
+                arrays,
+                np.ascontiguousarray(rows.numpy()),
+                np.ascontiguousarray(values.numpy()).reshape(-1, width),
+                *settings,
+            )
+            if threads > 1 and values.numel() >= _THREADED_WEIGHTS:
+                _update_rows_on_threads(*update, threads)
             else:
-                _update_rows(arrays, rows.numpy(), values.numpy(), *settings, 0, len(rows))
+                _update_all_rows(*update, 0, rows.shape[0])
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -113,12 +120,17 @@ class LazyAdam:
 def rows_and_values(gradient: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     """The distinct rows that a gradient holds, out of `rows`, and its values there."""
     if not gradient.is_sparse:
-        return torch.arange(rows, device=gradient.device), gradient
-    indices = gradient._indices()[0]
+        return _all_rows(rows, gradient.device), gradient
+    indices = gradient._indices()[0].tolist()
     # Autograd forgets that a gradient was coalesced, and coalescing copies it.
-    if len(indices.unique()) < len(indices):
+    if len(set(indices)) < len(indices):
         gradient = gradient.coalesce()
     return gradient._indices()[0], gradient._values()
+
+
+@lru_cache(64)
+def _all_rows(count: int, device: torch.device) -> Tensor:
+    return torch.arange(count, device=device)
 
 
 def _update_rows_in_torch(state: _State, rows: Tensor, values: Tensor, rate: float, decay: float) -> None:
@@ -153,6 +165,10 @@ def _update_rows(
             store(state.average, row, column, flush(average))
 
 
+_update_all_rows = fixed_types(_update_rows)
+
+
+@fixed_types
 @parallel_kernel
 def _update_rows_on_threads(
     state: _State, rows: np.ndarray, values: np.ndarray, rate: float, decay: float, parts: int
