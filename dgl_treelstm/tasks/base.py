@@ -1,8 +1,8 @@
-"""Fitting, evaluating and saving: the steps that all tasks share."""
+"""Fitting and evaluating: the steps that all tasks share."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
@@ -11,32 +11,27 @@ import psutil
 import torch
 
 from ..forest import as_trees
-from ..formats.streams import PathLike
-from ..model_file import read_file, write_file
-from ..networks import ENCODERS, Examples, LabelEmbedding, TaskNetwork, TreeEncoder, Vocabulary
+from ..networks import ENCODERS, Examples, LabelEmbedding, TaskNetwork, TreeEncoder
 from ..training.checkpoint import Checkpoint
 from ..training.loop import Trainer, infer
 from ..training.optimizer import LazyAdam
 from ..training.team import Team
 from ..tree import Tree
 from .inputs import Inputs, name_of
-from .settings import Settings, available_device
+from .saving import Saved
+from .settings import available_device
 
 Self = TypeVar("Self", bound="Task")
 # Training holds the weights, their gradient, two moments, the average and the best average.
 _COPIES_IN_TRAINING = 6
-# These say where and how loudly a run happens, not what it learns.
-_INCIDENTAL = "device", "checkpoint", "verbose"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Task(Settings):
+class Task(Saved):
     """A task says what its targets are, which network learns them, and how to score the result."""
 
-    verb: ClassVar[str]  # on the command line and in saved files
     _metric: ClassVar[str] = "accuracy"
     _per_node: ClassVar[bool] = False
-    _learned: ClassVar[tuple[str, ...]] = ()  # the attributes that `_learn_targets` sets
 
     def fit(self: Self, X: Iterable[Tree], y: Any = None, *, validation: Any = None) -> Self:
         """Train on the trees `X`.
@@ -81,7 +76,7 @@ class Task(Settings):
                 checkpoint=checkpoint,
                 verbose=self.verbose,
             ).run()
-        self.network_: TaskNetwork = network
+        self.network_ = network
         if held_examples is not None:
             self._calibrate(held_examples, held_trees, held_targets)
         return self
@@ -107,20 +102,6 @@ class Task(Settings):
         if hasattr(self, "network_"):
             self.network_.to(checked)
         return self
-
-    def save(self, path: PathLike) -> None:
-        """Write one file that holds the settings, the vocabulary and the weights."""
-        self._check_fitted()
-        header = {
-            "task": self.verb,
-            "settings": self._saved_settings(),
-            "inputs": vars(self.inputs_) | {"vocabulary": _fields_of(self.inputs_.vocabulary)},
-            "learned": {name: getattr(self, name) for name in self._learned},
-            "history": self.history_,
-            "reading": self.reading_,
-        }
-        extras, tensors = self._saved_extras()
-        write_file(path, "model", header | extras, self.network_.state_dict() | tensors)
 
     def _epochs(self, examples: Examples) -> int:
         return self.epochs
@@ -190,7 +171,7 @@ class Task(Settings):
 
     def _prepare(self, trees: list[Tree], targets: list[Any], training: np.ndarray) -> Examples:
         vars(self).pop("network_", None)
-        self.reading_: dict[str, Any] = {}  # how the command line read the training files
+        self.reading_ = {}
         self._learn_targets(trees, targets)
         shown = {"all": (True, True), "leaves": (True, False), "features": (False, False)}.get(self.inputs)
         shown = shown or self._safe_labels(trees, targets)
@@ -242,26 +223,12 @@ class Task(Settings):
             )
         return trees, examples, infer(self.network_, examples, self.max_nodes)[0]
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "network_"):
-            from sklearn.exceptions import NotFittedError
-
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         from sklearn.utils import check_random_state
 
         return int(check_random_state(self.random_state).randint(2**31))
-
-    def _saved_settings(self) -> dict[str, Any]:
-        settings = {name: value for name, value in _fields_of(self).items() if name not in _INCIDENTAL}
-        if isinstance(self.vectors, Mapping):
-            settings["vectors"] = None
-        if not isinstance(self.random_state, Integral):
-            settings["random_state"] = None
-        return settings
 
     def _run_name(self, *sets: Examples | None) -> str:
         """A digest of all that decides a run. `epochs` is left out, so that a run can be made longer."""
@@ -279,57 +246,12 @@ class Task(Settings):
                 digest.update(b"" if array is None else array.tobytes())
         return digest.hexdigest()
 
-    def _restore(self, name: str, value: Any) -> None:
-        """Set a learned attribute from its JSON form."""
-        setattr(self, name, value)
-
-    def _saved_extras(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-        """What else the file holds: entries of its header, and tensors."""
-        return {}, {}
-
-    def _restore_extras(self, header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
-        """Take those back, removing them from `tensors`."""
-
-
-def load_task(path: PathLike, kinds: Sequence[type[Task]], device: Any = "cpu") -> Any:
-    """The saved model, as the one of `kinds` that does its task."""
-    header, tensors = read_file(path, "model")
-    try:
-        model = {kind.verb: kind for kind in kinds}[header["task"]](**header["settings"])
-        model._check_settings()
-        vocabulary = Vocabulary(**header["inputs"]["vocabulary"])
-        model.inputs_, model.history_ = (
-            Inputs(**header["inputs"] | {"vocabulary": vocabulary}),
-            header["history"],
-        )
-        model.reading_ = header["reading"]
-        for name in model._learned:
-            model._restore(name, header["learned"][name])
-        model._restore_extras(header, tensors)
-        with torch.device("meta"):
-            model.network_ = model._network().eval()
-        model.network_.load_state_dict(tensors, assign=True)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise ValueError(
-            f"{path} is damaged, or from a newer release: its parts do not fit ({cause})"
-        ) from None
-    if model.vectors is None and vocabulary.words:
-        model.vectors = dict(
-            zip(vocabulary.words, model.network_.encoder.embedding.pretrained[1:].numpy(), strict=True)
-        )
-    return model.to(device)
-
 
 def as_list(values: Any, name: str) -> list[Any]:
     """A sequence, array or tensor as a list of Python values."""
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a list, not {values!r}")
     return list(values.tolist() if hasattr(values, "tolist") else values)
-
-
-def _fields_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _where(items: list[Any], mask: np.ndarray) -> list[Any]:
