@@ -47,7 +47,9 @@ def read_parts(options: Namespace) -> Parts:
 
 def run_tree(options: Namespace, encoder: str, parts: Parts, vectors: Any, size: int, seed: int) -> dict:
     train, dev, test = parts
-    model = TreePruner(encoder=encoder, vectors=vectors, **settings(options, size, seed))
+    model = TreePruner(
+        encoder=encoder, vectors=vectors, rate=options.rate or "references", **settings(options, size, seed)
+    )
     model.fit(train, [tree.target for tree in train], validation=dev)
     if options.draw:
         draw(test[0], model.predict(test[:1])[0], options.draw)
@@ -61,7 +63,7 @@ def run_sequence(options: Namespace, parts: Parts, vectors: Any, size: int, seed
         train, validation=dev
     )
     # As the pruner does, keep the share of words that the validation references keep.
-    share = np.mean([stays for chain in dev for stays in chain.node_targets])
+    share = options.rate or np.mean([stays for chain in dev for stays in chain.node_targets])
     threshold = np.quantile(np.concatenate(model.predict_proba(dev))[:, 1], 1 - share)
     scores = zip(test, model.predict_proba(test), strict=True)
     kept = [list(compress(chain.labels, chances[:, 1] >= threshold)) for chain, chances in scores]
@@ -97,6 +99,7 @@ def main() -> None:
     parser = options_parser(__doc__, ["top-down", "child-sum", "nary", "bidirectional", "sequence"])
     parser.add_argument("--parses", metavar="FILE", help="bracketed parses of bnc.jsonl, line for line")
     parser.add_argument("--transformer", metavar="NAME", help="use its features, as FacebookAI/roberta-base")
+    parser.add_argument("--rate", type=float, help="the share of words to keep; by default the references'")
     parser.add_argument("--draw", metavar="FILE.svg", help="draw the first test tree as it is pruned")
     options = parser.parse_args()
     parts = read_parts(options)

@@ -21,6 +21,11 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "learning_rate": {"type": float, "metavar": "X"},
     "weight_decay": {"type": float, "metavar": "X"},
     "dropout": {"type": float, "metavar": "X"},
+    "rate": {
+        "type": float,
+        "metavar": "X",
+        "help": "prune: the share of leaves to keep; by default the data's",
+    },
 }
 
 

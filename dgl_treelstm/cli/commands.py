@@ -32,6 +32,8 @@ _STREAMED_NODES = 100_000
 def train(arguments: Namespace) -> None:
     out, checkpoint = Path(arguments.out), Path(f"{arguments.out}.checkpoint")
     settings = {name: value for name, value in vars(arguments).items() if name in SETTINGS}
+    if "rate" in settings and arguments.task != Pruning.verb:
+        raise ValueError(f"--rate is for `train prune`: leave it out of `train {arguments.task}`")
     for source in filter(None, (arguments.path, arguments.dev, settings.get("vectors"))):
         if out.exists() and os.path.exists(source) and out.samefile(source):
             raise ValueError(f"--out would overwrite the input {source}: name another file")

@@ -77,8 +77,9 @@ class Task(Saved):
                 verbose=self.verbose,
             ).run()
         self.network_ = network
-        if held_examples is not None:
-            self._calibrate(held_examples, held_trees, held_targets)
+        self._calibrate(
+            *((held_examples, held_trees, held_targets) if held_examples else (examples, trees, targets))
+        )
         return self
 
     def prepare(self, X: Iterable[Tree], y: Any = None) -> Examples:
@@ -153,7 +154,7 @@ class Task(Saved):
         return self._metrics(outputs, examples, trees, targets)[self._metric]
 
     def _calibrate(self, examples: Examples, trees: list[Tree], targets: list[Any]) -> None:
-        """Adjust the trained network to the validation set."""
+        """Adjust the trained network to the validation set, or else to the training set."""
 
     def _paired(self, X: Iterable[Tree], y: Any) -> tuple[list[Tree], list[Any]]:
         trees = as_trees(X)

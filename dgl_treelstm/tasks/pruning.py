@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Pruning(Task):
     encoder: str = "bidirectional"
     spelling: bool = True
     dropout: float = 0.4
-    match_rate: bool = True
+    rate: float | str | None = "references"
 
     def predict(self, X: Iterable[Tree]) -> list[Tree]:
         """The pruned trees. Their `node_targets` give each node's number in the tree that it came from."""
@@ -40,6 +41,11 @@ class Pruning(Task):
     def score(self, X: Iterable[Tree], y: Any = None) -> float:
         """Simple string accuracy, over the whole set."""
         return self.evaluate(X, y)["accuracy"]
+
+    def _check_settings(self) -> None:
+        Task._check_settings(self)
+        if self.rate not in ("references", None) and not (isinstance(self.rate, Real) and 0 < self.rate <= 1):
+            raise ValueError(f'rate must be "references", None, or above 0 and at most 1, not {self.rate!r}')
 
     def _checked_target(self, tree: Tree, target: Any) -> Any:
         words = list(map(str, as_list(target, "the kept words")))
@@ -79,15 +85,16 @@ class Pruning(Task):
         self.network_.head.bias.data += self._shift(outputs, examples, trees, targets)
 
     def _shift(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
-        """What to add to every score so that as many words stay as in the references.
+        """What to add to every score so that the wanted share of words stays.
 
         Most words are kept, so without it the doubtful ones all stay, and too little is pruned.
         """
-        if not self.match_rate:
+        if self.rate is None:
             return 0.0
         pairs = zip(trees, examples.forest.by_tree(outputs), strict=True)
         chances = np.sort([chance for pair in pairs for chance in _leaf_chances(*pair).values()])
-        dropped = len(chances) - sum(map(len, targets))
+        kept = sum(map(len, targets)) if isinstance(self.rate, str) else round(self.rate * len(chances))
+        dropped = len(chances) - kept
         around = _logits(np.concatenate(([0], chances, [1]))[dropped : dropped + 2])
         # Move no further than needed, and keep a margin from the nearest word where there is room.
         margin = min(1.0, (around[1] - around[0]) / 2)

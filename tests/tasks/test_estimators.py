@@ -250,3 +250,13 @@ def test_mistakes_are_refused_and_leave_no_model(model, trees, y, message):
         model.fit(trees, y)
     with pytest.raises(NotFittedError):
         model.predict(TREES)
+
+
+@pytest.mark.parametrize("validation_fraction", [0, 0.5])
+@pytest.mark.parametrize("rate", [0.4, 0.85])
+def test_a_pruner_keeps_the_share_of_words_that_it_is_asked_to(rate, validation_fraction):
+    pruner = fitted("prune", 400, rate=rate, validation_fraction=validation_fraction)
+    trees = phrases(400, seed=1)
+    assert pruner.evaluate(trees, targets("prune", trees))["compression_rate"] == pytest.approx(
+        rate, abs=0.06
+    )
