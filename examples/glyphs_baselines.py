@@ -39,7 +39,10 @@ class _ChainNetwork(EmbedderNetwork):
 
 
 class ComponentOverlap:
-    """The cosine distance between sets of components at any depth, where rare ones count for more."""
+    """The cosine distance between sets of components, at any depth, with the outermost operator.
+
+    Rare ones count for more.
+    """
 
     def __init__(self, training: list[Tree]) -> None:
         self.weights = TfidfVectorizer(analyzer=_components, binary=True).fit(training)
@@ -52,7 +55,7 @@ def _components(tree: Tree) -> list[str]:
     spelled = list(tree.labels)
     for node, children in reversed(list(enumerate(tree.children()))):
         spelled[node] += "".join(spelled[child] for child in children)
-    return spelled[1:] or spelled
+    return spelled + tree.labels[:1]
 
 
 class EditDistance:
