@@ -89,7 +89,7 @@ def with_transformer(options: Namespace, parts: Parts) -> Parts:
     parts = [with_word_features(part, options.transformer, options.device) for part in parts]
     words = np.concatenate([tree.features[tree.leaf_nodes()] for tree in parts[0]])
     reduce = make_pipeline(StandardScaler(), PCA(min(96, *words.shape), random_state=0))
-    scale = 0.5 / reduce.fit_transform(words).std()
+    scale = 0.25 / reduce.fit_transform(words).std()
     return [
         [replace(tree, features=scale * reduce.transform(tree.features)) for tree in part] for part in parts
     ]
