@@ -37,13 +37,7 @@ def accuracies(predicted: np.ndarray, train: list[Tree], test: list[Tree]) -> di
 def run(options: Namespace, encoder: str, train: list[Tree], test: list[Tree], size: int, seed: int) -> dict:
     model = TreeClassifier(encoder=encoder, **settings(options, size, seed))
     model.fit(train, [tree.target for tree in train])  # A stratified tenth is held out for early stopping.
-    figures = percent(model, {})
-    if options.refit:
-        best = max(
-            model.history_, key=lambda epoch: (epoch.get("validation", 0), -epoch.get("validation_loss", 0))
-        )
-        model.set_params(validation_fraction=0, epochs=best["epoch"]).fit(train)
-    return percent(model, accuracies(model.predict(test), train, test)) | figures
+    return percent(model, accuracies(model.predict(test), train, test))
 
 
 def log_counts(tree: Tree) -> dict[str, float]:
@@ -60,7 +54,6 @@ def log_counts(tree: Tree) -> dict[str, float]:
 def main() -> None:
     parser = options_parser(__doc__, ["top-down", "child-sum", "nary", "cross"], words=False)
     parser.add_argument("--years", nargs="+", choices=PUBLISHED, default=PUBLISHED)
-    parser.add_argument("--refit", action="store_true", help="train again with the validation trees too")
     options = parser.parse_args()
     folder = corpus("inex", options.data)
     for year in options.years:
