@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import torch
 
-from dgl_treelstm.native.matmul import matmul
+from dgl_treelstm.engines.numba_batch import Projection, project
 from dgl_treelstm.native.threads import team_size
 
 Record = dict[str, Any]
@@ -112,7 +112,7 @@ def matmul_rates(device: torch.device, threads: int) -> dict[str, float]:
     """FLOP/s in float32, of torch and of our kernel: the faster of a square product and a tall one."""
     scale = 4 if device.type == "cuda" else 1
     rates: dict[str, float] = {}
-    for shape in (1024, 1024, 1024), (4096, 304, 608):
+    for shape in (1024, 1024, 1152), (4096, 304, 576):
         rows, inner, columns = (scale * size for size in shape)
         left, right, out = (
             torch.randn(size, device=device) for size in ((rows, inner), (inner, columns), (rows, columns))
@@ -120,7 +120,11 @@ def matmul_rates(device: torch.device, threads: int) -> dict[str, float]:
         with using_threads(threads):
             calls: dict[str, Any] = {"torch": partial(torch.mm, left, right, out=out)}
             if device.type == "cpu":
-                calls["ours"] = partial(matmul, out, left, right, None, team_size())
+                # Our product is reached as the i, o and r terms of a projection without forget gates.
+                size, none = columns // 3, np.empty(0, np.int64)
+                weight, biases = np.ones((4 * size, inner), np.float32), np.ones((4, size), np.float32)
+                job = Projection(out.view(-1, size).numpy(), left.numpy(), weight, biases, none, weight[:0])
+                calls["ours"] = partial(project, job, False, team_size())
             timings = warm_and_alternate(calls, Budget(0.4, 5))
         for name, timing in timings.items():
             rates[name] = max(rates.get(name, 0), 2 * rows * inner * columns / timing["median"])

@@ -23,7 +23,11 @@ class Backend(ABC):
         self.layout = layout
         self.size, self.dtype, self.device = weights.shape[1], weights.dtype, weights.device
         self.autocast = autocast  # the precision that the caller allows for matrix products
-        self.forget_rows = torch.from_numpy(layout.forget_rows)
+        self.block_count = weights.shape[0] // self.size
+
+    @cached_property
+    def forget_rows(self) -> Tensor:
+        return torch.from_numpy(self.layout.forget_rows)
 
     @cached_property
     def start_uses(self) -> Tensor:
@@ -56,9 +60,29 @@ class Backend(ABC):
     def empty(self, rows: int, columns: int | None = None) -> Tensor:
         return torch.empty(rows, columns or self.size, dtype=self.dtype, device=self.device)
 
-    def matmul(self, out: Tensor, left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
-        """Set `out` to `left @ right`, plus `start`: a row, or `out` itself."""
-        return torch.mm(left, right, out=out) if start is None else torch.addmm(start, left, right, out=out)
+    def project(self, terms: Tensor, feat: Tensor, weight: Tensor, biases: Tensor) -> None:
+        """Fill the terms that come from the features, with the first of `biases`."""
+        (gates, forgets), split = self._input_terms(terms, len(feat)), 3 * self.size
+        torch.addmm(biases[0, :split], feat, weight[:split].T, out=gates)
+        torch.addmm(biases[0, split:], feat[self.forget_rows], weight[split:].T, out=forgets)
+
+    def project_backward(
+        self, d_terms: Tensor, feat: Tensor, weight: Tensor, d_feat: Tensor | None, d_weight: Tensor | None,
+        d_biases: Tensor,
+    ) -> None:  # fmt: skip
+        """Fill the gradients that are given. `d_biases` comes as zeros."""
+        (gates, forgets), split = self._input_terms(d_terms, len(feat)), 3 * self.size
+        torch.cat((gates.sum(0), forgets.sum(0)), out=d_biases[0])
+        if d_weight is not None:
+            torch.mm(gates.T, feat, out=d_weight[:split])
+            torch.mm(forgets.T, feat[self.forget_rows], out=d_weight[split:])
+        if d_feat is not None:
+            torch.mm(gates, weight[:split], out=d_feat).index_add_(
+                0, self.forget_rows, forgets @ weight[split:]
+            )
+
+    def _input_terms(self, terms: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        return terms[: 3 * rows].view(rows, 3 * self.size), terms[3 * rows : self.layout.bias_term]
 
     def bind(self, tensors: Buffers | Gradients) -> Any:
         """The tensors in the form that the level methods take."""
@@ -81,14 +105,12 @@ class Backend(ABC):
         return spans
 
     def block_gradients(self, out: Tensor, sparse: bool, operands: Tensor, d_terms: Tensor) -> None:
-        """Fill `out`, which is laid out like the weights."""
-        if len(out) > len(self.touched_blocks) * self.size:
-            out.zero_()
+        """Fill the touched blocks of `out`, which is laid out like the weights."""
         filled = -1
         # Of the spans that start at one block, the last covers the others.
         for span in self.spans(sparse)[::-1].tolist():
             inputs, terms, blocks = run_of(span, operands, d_terms, out)
-            self.matmul(blocks, terms.T, inputs, blocks if span[BLOCK] == filled else None)
+            blocks.addmm_(terms.T, inputs, beta=int(span[BLOCK] == filled))
             filled = span[BLOCK]
 
 

@@ -9,8 +9,9 @@ from packaging.version import Version
 from torch import Tensor
 
 from ..cells.base import check_choice
+from ..native.tiles import HAS_MASKS
 from .backend import Backend
-from .numba_backend import NumbaBackend
+from .numba_backend import NumbaBackend, NumbaLevelsBackend
 from .torch_backend import TorchBackend
 
 _VARIABLE = "DGL_TREELSTM_BACKEND"
@@ -25,8 +26,9 @@ def backend_for(weights: Tensor) -> type[Backend]:
         from .triton_backend import TritonBackend
 
         return TritonBackend
-    numba_fits = weights.dtype == torch.float32 and weights.is_cpu
-    return NumbaBackend if numba_fits and wanted != "torch" else TorchBackend
+    if weights.dtype != torch.float32 or not weights.is_cpu or wanted == "torch":
+        return TorchBackend
+    return NumbaBackend if HAS_MASKS else NumbaLevelsBackend
 
 
 def _triton_fits(weights: Tensor) -> bool:

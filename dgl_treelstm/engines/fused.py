@@ -13,7 +13,7 @@ from ..links import Links
 from .backend import Backend
 from .choice import backend_for
 from .frontiers import FrontierGraph
-from .layout import lay_out
+from .layout import Layout, lay_out
 
 
 class _Job(NamedTuple):
@@ -57,8 +57,8 @@ class _ForwardPass:
         dgl.prop_nodes_topo(FrontierGraph(job.wiring, self._lay_out), None, self._reduce)
 
     def _lay_out(self, order: np.ndarray, level_sizes: np.ndarray) -> None:
-        feat, weights, rows = self.feat, self.weights, self.feat.shape[0]
-        layout = lay_out(self.job.wiring, order, level_sizes, rows)
+        feat, weights = self.feat, self.weights
+        layout = lay_out(self.job.wiring, order, level_sizes, feat.shape[0])
         blocks = weights.blocks.flatten(0, 1).contiguous()
         self.backend = backend = backend_for(blocks)(layout, blocks, self.job.autocast)
         states = len(order) + (weights.start is not None)
@@ -66,16 +66,9 @@ class _ForwardPass:
         self.buffers = buffers = Buffers(blocks, *map(backend.empty, heights))
         if weights.start is not None:
             buffers.h[-1], buffers.c[-1] = weights.start
-        gates, forgets, biases = _input_terms(backend, buffers.terms, rows)
-        split = 3 * backend.size, backend.size
-        (w_ior, w_f), (b_ior, b_f) = (
-            weights.input.T.split_with_sizes(split, 1),
-            weights.biases[0].split_with_sizes(split),
-        )
-        backend.matmul(gates, feat, w_ior, b_ior)
-        backend.matmul(forgets, feat.index_select(0, backend.forget_rows), w_f, b_f)
-        if biases is not None:
-            biases.copy_(weights.biases[: len(biases)])
+        backend.project(buffers.terms, feat, weights.input, weights.biases)
+        if (alone := _lone_biases(layout, buffers.terms)) is not None:
+            alone.copy_(weights.biases[: len(alone)])
         self.bound = backend.bind(buffers)
 
     def _reduce(self, level: int) -> None:
@@ -84,9 +77,8 @@ class _ForwardPass:
     def results(self) -> tuple[Tensor, Tensor | None]:
         # The caller may change these in place. The backward pass reads `c`, but not `h`.
         (*_, h, c), nodes = self.buffers, self.job.nodes
-        return h if h.shape[0] == nodes else h[:nodes].clone(), c[
-            :nodes
-        ].clone() if self.job.with_memory else None
+        h = h if h.shape[0] == nodes else h[:nodes].clone()
+        return h, c[:nodes].clone() if self.job.with_memory else None
 
 
 class _Propagate(torch.autograd.Function):
@@ -118,31 +110,31 @@ class _Propagate(torch.autograd.Function):
             d_start = _start_gradients(backend, grads) if needs_start else None
             operands, d_terms = buffers.operands, grads.terms
             del terms, c, buffers, grads
-            d_blocks = (
-                _block_gradients(backend, operands, d_terms, weights.blocks, job.sparse)
-                if needs_blocks
-                else None
-            )
+            d_blocks = _block_gradients(backend, operands, d_terms, job.sparse) if needs_blocks else None
             del operands
-            d_inputs = _input_gradients(backend, d_terms, feat, weights, needs_feat, needs_weight)
-            return None, *d_inputs, d_blocks, d_start
+            d_feat = backend.empty(*feat.shape) if needs_feat else None
+            d_weight = backend.empty(*weights.input.shape) if needs_weight else None
+            d_biases = weights.biases.new_zeros(weights.biases.shape)
+            backend.project_backward(d_terms, feat, weights.input, d_feat, d_weight, d_biases)
+            if (alone := _lone_biases(backend.layout, d_terms)) is not None:
+                d_biases[: len(alone)] += alone
+            return None, d_feat, d_weight, d_biases, d_blocks, d_start
 
 
-def _input_terms(backend: Backend, terms: Tensor, feature_rows: int) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The terms from the features for i, o and r, those for f, and the biases that are used alone, if any."""
-    layout, size = backend.layout, backend.size
-    alone = layout.product_term > layout.bias_term
-    return (
-        terms[: 3 * feature_rows].view(feature_rows, 3 * size),
-        terms[3 * feature_rows : layout.bias_term],
-        terms[layout.bias_term : layout.product_term].view(-1, 4 * size) if alone else None,
-    )
+def _lone_biases(layout: Layout, terms: Tensor) -> Tensor | None:
+    """The terms of the biases that steps without features use, if there are any."""
+    if layout.product_term == layout.bias_term:
+        return None
+    return terms[layout.bias_term : layout.product_term].view(-1, 4 * terms.shape[1])
 
 
 def _walk_back(backend: Backend, buffers: Buffers, d_h: Tensor, d_c: Tensor | None) -> Gradients:
-    d_terms = buffers.terms if backend.overwrites_terms else backend.empty(len(buffers.terms)).zero_()
+    d_terms = buffers.terms if backend.overwrites_terms else backend.empty(buffers.terms.shape[0]).zero_()
     grads = Gradients(
-        backend.empty(len(buffers.operands)), d_terms, d_h.contiguous(), backend.empty(len(buffers.c)).zero_()
+        backend.empty(buffers.operands.shape[0]),
+        d_terms,
+        d_h.contiguous(),
+        backend.empty(buffers.c.shape[0]).zero_(),
     )
     if d_c is not None:
         grads.c[: len(d_c)] = d_c
@@ -152,32 +144,11 @@ def _walk_back(backend: Backend, buffers: Buffers, d_h: Tensor, d_c: Tensor | No
     return grads
 
 
-def _input_gradients(
-    backend: Backend, d_terms: Tensor, feat: Tensor, weights: Weights, needs_feat: bool, needs_weight: bool
-) -> tuple[Tensor | None, Tensor | None, Tensor]:
-    gates, forgets, biases = _input_terms(backend, d_terms, len(feat))
-    split, rows = 3 * backend.size, backend.forget_rows
-    d_feat = d_weight = None
-    if needs_weight:
-        d_weight = weights.input.new_empty(weights.input.shape)
-        backend.matmul(d_weight[:split], gates.T, feat)
-        backend.matmul(d_weight[split:], forgets.T, feat.index_select(0, rows))
-    if needs_feat:
-        d_feat = backend.matmul(backend.empty(*feat.shape), gates, weights.input[:split])
-        through_forgets = backend.empty(len(rows), feat.shape[1])
-        d_feat.index_add_(0, rows, backend.matmul(through_forgets, forgets, weights.input[split:]))
-    d_biases = torch.zeros_like(weights.biases)
-    torch.cat((gates.sum(0), forgets.sum(0)), out=d_biases[0])
-    if biases is not None:
-        d_biases[: len(biases)] += biases
-    return d_feat, d_weight, d_biases
-
-
-def _block_gradients(
-    backend: Backend, operands: Tensor, d_terms: Tensor, blocks: Tensor, sparse: bool
-) -> Tensor:
-    count, size = len(blocks), backend.size
-    out = backend.empty((len(backend.touched_blocks) if sparse else count) * size)
+def _block_gradients(backend: Backend, operands: Tensor, d_terms: Tensor, sparse: bool) -> Tensor:
+    count, size, touched = backend.block_count, backend.size, len(backend.touched_blocks)
+    out = backend.empty((touched if sparse else count) * size)
+    if touched < count and not sparse:
+        out.zero_()
     backend.block_gradients(out, sparse, operands, d_terms)
     out = out.view(-1, size, size)
     if not sparse:

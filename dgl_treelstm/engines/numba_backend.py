@@ -11,12 +11,13 @@ from ..gates import numba_gates
 from ..gates.schedule import BLOCK, BLOCKS, OPERAND, ROWS, TERM, Buffers, Gradients, Schedule
 from ..native.boxes import Box, boxer
 from ..native.jit import fixed_types, inlined, inner_kernel, kernel, parallel_kernel
-from ..native.matmul import THREADED_MULTIPLY_ADDS, ZERO, matmul, matrix_at, multiply_part, share, transposed
+from ..native.matmul import THREADED_MULTIPLY_ADDS, ZERO, matrix_at, multiply_part, share, transposed
 from ..native.simd import LANES, load, store, zeros
 from ..native.threads import team_size
-from ..native.tiles import HAS_MASKS
+from . import numba_batch
 from .backend import Backend
 from .layout import Layout
+from .numba_batch import NOTHING, Projection
 
 # Below this many numbers in a level's states, waking the threads costs more than they save.
 _THREADED_STATES = 5_000
@@ -39,15 +40,35 @@ class NumbaBackend(Backend):
         # numpy asks for huge pages, so a large fresh buffer costs a tenth of torch's page faults.
         return torch.from_numpy(np.empty((rows, columns or self.size), np.float32))
 
-    def matmul(self, out: Tensor, left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
-        if not HAS_MASKS:  # Ours are tuned for x86 alone.
-            return super().matmul(out, left, right, start)
-        matmul(out, left, right, start, self.threads)
-        return out
-
     def bind(self, tensors: Buffers | Gradients) -> Box:
         kind = type(tensors)
-        return _BOX[kind](kind._make([tensor.contiguous().numpy(force=True) for tensor in tensors]))
+        return _BOX[kind](kind._make(map(_array, tensors)))
+
+    def project(self, terms: Tensor, feat: Tensor, weight: Tensor, biases: Tensor) -> None:
+        numba_batch.project(self._projection(terms, feat, weight, biases), False, self.threads)
+
+    def project_backward(
+        self, d_terms: Tensor, feat: Tensor, weight: Tensor, d_feat: Tensor | None, d_weight: Tensor | None,
+        d_biases: Tensor,
+    ) -> None:  # fmt: skip
+        numba_batch.project(
+            self._projection(d_terms, feat, weight, d_biases, d_feat, d_weight), True, self.threads
+        )
+
+    def block_gradients(self, out: Tensor, sparse: bool, operands: Tensor, d_terms: Tensor) -> None:
+        numba_batch.block_gradients(
+            _array(out), self.spans(sparse), _array(operands), _array(d_terms), self.threads
+        )
+
+    def _projection(self, *tensors: Tensor | None) -> Projection:
+        terms, feat, weight, biases, *results = map(_array, tensors)
+        if weight.shape != (4 * self.size, feat.shape[1]) or biases.shape[1] != 4 * self.size:
+            raise ValueError(
+                f"the layer's weights were replaced, and their shapes no longer fit: {weight.shape}"
+            )
+        rows = self.layout.forget_rows
+        gathered = np.empty((len(rows), feat.shape[1]), np.float32)
+        return Projection(terms, feat, weight, biases.reshape(-1, self.size), rows, gathered, *results)
 
     def forward(self, buffers: Box, level: int) -> None:
         if not _run_if_small(_SUM, level, self.plan, buffers, _no_gradients(), self.threads):
@@ -58,9 +79,20 @@ class NumbaBackend(Backend):
             _run_on_threads(_GATES_BACKWARD, level, self.plan, buffers, grads, self.threads)
 
 
+class NumbaLevelsBackend(NumbaBackend):
+    """For processors that our products are not tuned for: the large ones go to BLAS."""
+
+    project, project_backward = Backend.project, Backend.project_backward
+    block_gradients = Backend.block_gradients
+
+
+def _array(tensor: Tensor | None) -> np.ndarray:
+    return NOTHING if tensor is None else tensor.contiguous().numpy(force=True)
+
+
 @cache
 def _no_gradients() -> Box:
-    return _BOX[Gradients](Gradients(*[np.empty((0, 0), np.float32)] * 4))
+    return _BOX[Gradients](Gradients(*[NOTHING] * 4))
 
 
 @inner_kernel

@@ -5,10 +5,8 @@ a tree, and torch's leaves half of each vector unused on AMD processors.
 """
 
 import numpy as np
-from numba import prange
-from torch import Tensor
 
-from .jit import fixed_types, inlined, inner_kernel, parallel_kernel
+from .jit import inlined, inner_kernel
 from .tiles import (
     PANEL_DEPTH,
     PANEL_WIDTH,
@@ -34,36 +32,6 @@ _STRIDED_DEPTH = 128
 
 _dots_1, _dots_2, _dots_3 = map(dot_tile, (1, 2, 3))
 _outer_2, _outer_4, _outer_6 = map(outer_tile, (2, 4, 6))
-
-
-def matmul(out: Tensor, left: Tensor, right: Tensor, start: Tensor | None, threads: int) -> None:
-    """`out = start + left @ right`, where `out` has contiguous rows, and `start` is a row or `out` itself."""
-    (rows, depth), shape = left.shape, out.shape
-    columns = shape[1]
-    if (
-        shape[0] != rows
-        or right.shape != (depth, columns)
-        or (start is not None and start.shape[-1] != columns)
-    ):
-        raise ValueError(f"cannot multiply matrices of shapes {tuple(left.shape)} and {tuple(right.shape)}")
-    if 1 not in right.stride():
-        right = right.contiguous()
-    result = Matrix(out.data_ptr(), *out.stride())
-    if start is None or start is out:
-        first = ZERO if start is None else result
-    else:
-        start = start.contiguous()
-        first = Matrix(start.data_ptr(), 0, 1)
-    product = (
-        result,
-        first,
-        Matrix(left.data_ptr(), *left.stride()),
-        Matrix(right.data_ptr(), *right.stride()),
-    )
-    if threads > 1 and rows * columns * depth >= THREADED_MULTIPLY_ADDS:
-        _multiply_on_threads(*product, rows, columns, depth, threads)
-    else:
-        _multiply_part(*product, rows, columns, depth, 0, 1)
 
 
 @inlined
@@ -110,18 +78,6 @@ def multiply_part(
             _by_dots(*piece, height, end - first, depth)
         else:
             _by_panels(*piece, height, end - first, depth)
-
-
-_multiply_part = fixed_types(multiply_part)
-
-
-@fixed_types
-@parallel_kernel
-def _multiply_on_threads(
-    out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int, parts: int
-) -> None:
-    for part in prange(parts):
-        multiply_part(out, start, left, right, rows, columns, depth, np.int64(part), parts)
 
 
 @inlined

@@ -1,12 +1,14 @@
 """Run parallel kernels on as many threads as torch uses."""
 
 import os
+import threading
 from functools import cache
 
 import numba
 import torch
 
 _IMPORTING_PROCESS = os.getpid()
+_prepared = threading.local()  # numba keeps a count for each calling thread, and is slow to set it.
 
 
 def team_size() -> int:
@@ -16,7 +18,9 @@ def team_size() -> int:
     if wanted == 1 or os.getpid() != _IMPORTING_PROCESS:
         return 1
     size = min(wanted, _start_threads())
-    numba.set_num_threads(size)
+    if getattr(_prepared, "size", 0) != size:
+        numba.set_num_threads(size)
+        _prepared.size = size
     return size
 
 

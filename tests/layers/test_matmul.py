@@ -1,10 +1,12 @@
 import pytest
 import torch
+from cases import assert_matches_reference, build, each_layer, graph_of, random_forest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgl_treelstm.native.matmul import matmul
-from dgl_treelstm.native.threads import team_size
+from dgl_treelstm.engines import choice
+from dgl_treelstm.native.matmul import ZERO, multiply_part
+from dgl_treelstm.native.tiles import Matrix
 
 # Around the edges of a vector, a tile, a panel and a block of rows.
 SIZES = st.sampled_from([0, 1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 33, 64, 65, 97, 129, 150, 321, 385, 800])
@@ -33,24 +35,23 @@ def test_products_match_float64(rows, columns, depth, turn_left, turn_right, sta
     torch.manual_seed(0)
     left, right = inside_nans(rows, depth, turn_left)[0], inside_nans(depth, columns, turn_right)[0]
     out, frame = inside_nans(rows, columns)
-    start = {"zero": None, "row": inside_nans(1, columns)[0][0], "out": out}[start]
+    start = {"zero": None, "row": inside_nans(1, columns)[0].expand(rows, columns), "out": out}[start]
     expected = left.double() @ right.double() + (0 if start is None else start)
-    team_size()
-    matmul(out, left, right, start, parts)
+    matrices = [ZERO if m is None else Matrix(m.data_ptr(), *m.stride()) for m in (out, start, left, right)]
+    for part in range(parts):
+        multiply_part(*matrices, rows, columns, depth, part, parts)
     torch.testing.assert_close(out.double(), expected, atol=1e-3, rtol=0)
     assert frame.isnan().sum() == frame.numel() - out.numel()
 
 
-def test_strided_and_expanded_matrices_are_read_rightly():
-    left, right = torch.randn(1, 40).expand(30, 40), torch.randn(80, 60)[::2, ::3]
-    out, start = torch.empty(30, 20), torch.randn(40)[::2]
-    matmul(out, left, right, start, 1)
-    torch.testing.assert_close(out, left @ right + start, atol=1e-4, rtol=0)
+@each_layer
+def test_large_products_can_go_to_blas(name, monkeypatch):
+    monkeypatch.setattr(choice, "HAS_MASKS", False)
+    assert_matches_reference(name, build(name), random_forest(40), 40)
 
 
-@pytest.mark.parametrize(
-    "shapes", [((3, 4), (2, 5), (5, 4), (4,)), ((2, 4), (2, 5), (6, 4), (4,)), ((2, 4), (2, 5), (5, 4), (3,))]
-)
-def test_shapes_that_do_not_fit_are_refused(shapes):
-    with pytest.raises(ValueError, match="cannot multiply"):
-        matmul(*map(torch.zeros, shapes), 1)
+def test_a_replaced_weight_of_another_shape_is_refused():
+    layer = build("child-sum")
+    layer.cell.input_weight = torch.nn.Parameter(layer.cell.input_weight[:, 1:])
+    with pytest.raises(ValueError, match="shapes no longer fit"):
+        layer(graph_of([(1, 0)], 2), torch.randn(2, layer.input_size))
