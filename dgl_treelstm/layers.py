@@ -34,6 +34,9 @@ class Layer(nn.Module):
         Returns:
             `h`, shaped (nodes, output_size), or `(h, c)`.
         """
+        if torch.compiler.is_dynamo_compiling():
+            # `torch.compile` must go around the layer. As a decorator, this would slow down the import.
+            return torch.compiler.disable(Layer.forward)(self, graph, feat, positions, return_memory)
         links = links_of(graph, self.direction, positions)
         if not isinstance(feat, Tensor) or feat.shape != (links.size, self.input_size):
             found = (

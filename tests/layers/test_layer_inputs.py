@@ -243,3 +243,16 @@ def test_a_layer_runs_in_forked_workers_after_threads_ran_in_the_parent():
         [0], num_workers=1, collate_fn=lambda _: layer(graph, feat).detach(), multiprocessing_context="fork"
     )
     torch.testing.assert_close(next(iter(loader)), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_layer_works_inside_a_compiled_model():
+    layer, graph = build("nary"), graph_of([(1, 0), (2, 0)], 3)
+    feat = torch.randn(3, layer.input_size, requires_grad=True)
+
+    def model(feat):
+        return layer(graph, feat.tanh()).square().sum()
+
+    losses = model(feat), torch.compile(model, backend="aot_eager")(feat)
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, feat) for loss in losses))
