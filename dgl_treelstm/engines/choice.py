@@ -9,7 +9,7 @@ from packaging.version import Version
 from torch import Tensor
 
 from ..cells.base import check_choice
-from ..native.tiles import HAS_MASKS
+from ..native.tiles import HAS_AVX2
 from .backend import Backend
 from .numba_backend import NumbaBackend, NumbaLevelsBackend
 from .torch_backend import TorchBackend
@@ -28,7 +28,7 @@ def backend_for(weights: Tensor) -> type[Backend]:
         return TritonBackend
     if weights.dtype != torch.float32 or not weights.is_cpu or wanted == "torch":
         return TorchBackend
-    return NumbaBackend if HAS_MASKS else NumbaLevelsBackend
+    return NumbaBackend if HAS_AVX2 else NumbaLevelsBackend
 
 
 def _triton_fits(weights: Tensor) -> bool:

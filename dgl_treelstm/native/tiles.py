@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from .simd import FLOAT, INT64, lanes_below, masked_load, masked_store, shuffle, splat
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-HAS_MASKS = "+avx2" in _FEATURES
+HAS_AVX2 = "+avx2" in _FEATURES
 # Six rows of this many vectors, and their operands, fill the registers.
 WIDTH, _VECTORS = (16, 4) if "+avx512f" in _FEATURES else (8, 2)
 PANEL_DEPTH, PANEL_WIDTH = 320, WIDTH * _VECTORS

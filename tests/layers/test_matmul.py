@@ -46,11 +46,12 @@ def test_products_match_float64(rows, columns, depth, turn_left, turn_right, sta
 
 @each_layer
 def test_large_products_can_go_to_blas(name, monkeypatch):
-    monkeypatch.setattr(choice, "HAS_MASKS", False)
+    monkeypatch.setattr(choice, "HAS_AVX2", False)
     assert_matches_reference(name, build(name), random_forest(40), 40)
 
 
-def test_a_replaced_weight_of_another_shape_is_refused():
+def test_a_replaced_weight_of_another_shape_is_refused(monkeypatch):
+    monkeypatch.setattr(choice, "HAS_AVX2", True)
     layer = build("child-sum")
     layer.cell.input_weight = torch.nn.Parameter(layer.cell.input_weight[:, 1:])
     with pytest.raises(ValueError, match="shapes no longer fit"):
