@@ -44,7 +44,7 @@ def test_a_gzipped_file_in_a_folder_with_spaces_and_other_scripts(format, tmp_pa
     assert read_trees(path, format) == read_trees(str(path.parent), format) == trees
 
 
-@pytest.mark.parametrize("content", [b"(a b)", gzip.compress(b"(a b)" * 99)[:-9]])
+@pytest.mark.parametrize("content", [b"(a b)", gzip.compress(b"(a b)" * 99, mtime=0)[:-9]])
 def test_a_broken_gzip_file(content, tmp_path):
     (tmp_path / "a.mrg.gz").write_bytes(content)
     with pytest.raises(ValueError, match=r"a\.mrg\.gz: not a whole gzip file"):
