@@ -77,9 +77,10 @@ class Task(Saved):
                 verbose=self.verbose,
             ).run()
         self.network_ = network
-        self._calibrate(
-            *((held_examples, held_trees, held_targets) if held_examples else (examples, trees, targets))
-        )
+        if held_examples is None:
+            self._calibrate(examples, trees, targets)
+        else:
+            self._calibrate(held_examples, held_trees, held_targets)
         return self
 
     def prepare(self, X: Iterable[Tree], y: Any = None) -> Examples:

@@ -95,7 +95,7 @@ class LazyAdam:
             if threads > 1 and values.numel() >= _THREADED_WEIGHTS:
                 _update_rows_on_threads(*update, threads)
             else:
-                _update_all_rows(*update, 0, rows.shape[0])
+                _update_rows_alone(*update, 0, rows.shape[0])
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -165,7 +165,7 @@ def _update_rows(
             store(state.average, row, column, flush(average))
 
 
-_update_all_rows = fixed_types(_update_rows)
+_update_rows_alone = fixed_types(_update_rows)
 
 
 @fixed_types
