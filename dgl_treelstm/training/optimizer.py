@@ -70,7 +70,7 @@ class LazyAdam:
             self._states.append(_State(weight, *moments, weight.clone(), weight.new_zeros(len(weight), 1)))
         self._arrays = [
             _State(*(part.numpy() for part in state))
-            if state.weight.is_cpu and state.weight.dtype == torch.float32
+            if state.weight.is_cpu and state.weight.dtype == torch.float32 and state.weight.is_contiguous()
             else None
             for state in self._states
         ]

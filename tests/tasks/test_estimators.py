@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, TreePruner, TreeRegressor, load
+from dgl_treelstm.training.optimizer import LazyAdam
 
 each_task = pytest.mark.parametrize("task", ESTIMATORS)
 FAST = {"epochs": 12, "learning_rate": 0.02, "dropout": 0.0}
@@ -260,3 +261,11 @@ def test_a_pruner_keeps_the_share_of_words_that_it_is_asked_to(rate, validation_
     assert pruner.evaluate(trees, targets("prune", trees))["compression_rate"] == pytest.approx(
         rate, abs=0.06
     )
+
+
+def test_lazy_adam_updates_a_transposed_parameter_as_adam_does():
+    ours, theirs = (torch.nn.Parameter(torch.arange(12.0).view(3, 4).T) for _ in range(2))
+    ours.grad = theirs.grad = torch.randn(4, 3)
+    LazyAdam([ours], 0.1).step()
+    torch.optim.Adam([theirs], 0.1).step()
+    torch.testing.assert_close(ours, theirs)
