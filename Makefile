@@ -15,7 +15,7 @@ test: .venv/installed-dev .venv/dgl-2.1
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(PYTEST)
-	PYTHONPATH=.venv/dgl-2.1 $(PYTEST) tests/layers tests/test_graphs.py --ignore tests/layers/test_triton.py -k "not huge_chains"
+	PYTHONPATH=.venv/dgl-2.1 $(PYTEST) tests/nn tests/trees/test_graphs.py -k "not huge_chains"
 
 # On a machine with a GPU: the CUDA tests, then the timings of both back ends.
 gpu: .venv/installed-dev

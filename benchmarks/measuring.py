@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import torch
 
-from dgl_treelstm.engines.numba_batch import Projection, project
-from dgl_treelstm.native.threads import team_size
+from dgl_treelstm.fused.numba_backend.batch import Projection, project
+from dgl_treelstm.native.threads import thread_count
 
 Record = dict[str, Any]
 # Does the set-up, which is not timed, and returns the call to time.
@@ -124,7 +124,7 @@ def matmul_rates(device: torch.device, threads: int) -> dict[str, float]:
                 size, none = columns // 3, np.empty(0, np.int64)
                 weight, biases = np.ones((4 * size, inner), np.float32), np.ones((4, size), np.float32)
                 job = Projection(out.view(-1, size).numpy(), left.numpy(), weight, biases, none, weight[:0])
-                calls["ours"] = partial(project, job, False, team_size())
+                calls["ours"] = partial(project, job, False, thread_count())
             timings = warm_and_alternate(calls, Budget(0.4, 5))
         for name, timing in timings.items():
             rates[name] = max(rates.get(name, 0), 2 * rows * inner * columns / timing["median"])

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 
-from .formats.streams import PathLike
+from .streams import PathLike
 from .tasks import Classification, Embedding, Pruning, Regression, Relabelling, load_task
 
 

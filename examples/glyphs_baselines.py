@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dgl_treelstm import Tree, TreeEmbedder
 from dgl_treelstm.networks import Batch, TaskNetwork, TreeEncoder
-from dgl_treelstm.networks.matching import EmbedderNetwork
+from dgl_treelstm.tasks.embedder.matching import EmbedderNetwork
 
 Measure = Callable[[list[Tree], list[Tree]], np.ndarray]
 
@@ -24,7 +24,7 @@ class VectorDistance:
 
 
 class SequenceEmbedder(TreeEmbedder):
-    """Learns the same likeness, but reads each expanded sequence from left to right."""
+    """Learns the same similarity, but reads each expanded sequence from left to right."""
 
     def _head(self, encoder: TreeEncoder) -> TaskNetwork:
         return _ChainNetwork(encoder, self.hidden_size)

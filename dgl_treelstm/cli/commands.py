@@ -14,12 +14,12 @@ import torch
 import torch.distributed as dist
 
 from ..formats import format_of, iter_trees, write_trees
-from ..model_file import check_writable
 from ..tasks import TASKS, Embedding, Pruning, Relabelling, load_task
 from ..tasks.settings import available_device
-from ..training.team import Team
-from ..tree import Tree
-from ..treebank import clean_treebank
+from ..training.model_file import check_writable
+from ..training.process_group import ProcessGroup
+from ..trees.cleaning import clean_treebank
+from ..trees.tree import Tree
 from .arguments import SETTINGS
 from .demo import demo
 from .glyph_commands import export, fit_options, similar
@@ -38,7 +38,7 @@ def train(arguments: Namespace) -> None:
         if out.exists() and os.path.exists(source) and out.samefile(source):
             raise ValueError(f"--out would overwrite the input {source}: name another file")
     with _torchrun_group(arguments.device) as device:
-        first = Team().rank == 0
+        first = ProcessGroup().rank == 0
         if first:
             check_writable(out)
         model = {task.verb: task for task in TASKS}[arguments.task](

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..formats.python import from_ast
 from ..tasks import Classification
-from ..tree import Tree
+from ..trees.tree import Tree
 
 _PACKAGES = "asyncio", "email", "logging", "multiprocessing", "unittest", "xml"
 _MIN_NODES = 40

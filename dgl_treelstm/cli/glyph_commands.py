@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from ..formats.ids import read_sequences
-from ..formats.streams import blocks, excerpt, reading
+from ..streams import excerpt
 from ..tasks import TASKS, Embedding, load_task
 
 
@@ -51,8 +51,8 @@ def _text_of(source: str, encoding: str) -> str:
     """A file's text, or else the argument itself."""
     if not os.path.exists(source):
         return source
-    with reading(source) as stream:
-        return "".join(blocks(stream, encoding))
+    with open(source, encoding=encoding) as stream:
+        return stream.read().removeprefix("\ufeff")
 
 
 def _as_field(text: str) -> str:

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from ..tree import Tree
+from ..streams import PathLike, blocks, lines, located, reading, require_path, writing
+from ..trees.tree import Tree
 from . import brackets, conllu, ids, inex, jsonl, python, xml
 from .folders import FORMATS, files_of, format_of
 from .mismatch import suggesting_format
-from .streams import PathLike, blocks, lines, located, reading, require_path, writing
 
 __all__ = ["FORMATS", "format_of", "iter_trees", "read_trees", "write_trees"]
 
@@ -55,11 +55,7 @@ def iter_trees(
 
 
 def write_trees(
-    trees: Iterable[Tree],
-    path: PathLike | TextIO,
-    format: str | None = None,
-    *,
-    column: str = "upos",
+    trees: Iterable[Tree], path: PathLike | TextIO, format: str | None = None, *, column: str = "upos"
 ) -> None:
     """Write trees as brackets, inex, jsonl or conllu, so that they read back equal.
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..tree import Tree
+from ..streams import BLOCK, excerpt
+from ..trees.tree import Tree
 from .nesting import (
     CLOSE,
     LABEL,
@@ -21,7 +22,6 @@ from .nesting import (
     split_trees,
     token_runs,
 )
-from .streams import BLOCK, excerpt
 
 _PENN_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 

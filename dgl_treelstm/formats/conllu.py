@@ -8,8 +8,8 @@ from typing import Any
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_token_and_metadata
 
-from ..tree import MAX_NODES, Tree
-from .streams import excerpt, located
+from ..streams import excerpt, located
+from ..trees.tree import MAX_NODES, Tree
 
 COLUMNS = ("upos", "xpos", "deprel")
 

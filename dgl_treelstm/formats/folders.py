@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .streams import PathLike, require_path
+from ..streams import PathLike, require_path
 
 FORMATS = ("brackets", "inex", "conllu", "jsonl", "xml", "python", "ids")
 NAME_THE_FORMAT = f"--format (format= in Python), one of {', '.join(FORMATS)}"

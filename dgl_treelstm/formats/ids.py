@@ -6,11 +6,11 @@ from functools import cache, partial
 from itertools import takewhile
 from sys import intern
 
-from ..tree import Tree
+from ..streams import PathLike, excerpt, lines, reading
+from ..trees.tree import Tree
 from .folders import files_of
 from .mismatch import suggesting_format
 from .nesting import MAX_LABEL, parsed_tree
-from .streams import PathLike, excerpt, lines, reading
 
 MAX_EXPANSION = 10_000
 ARITY = {

@@ -7,7 +7,8 @@ from numbers import Integral
 
 import numpy as np
 
-from ..tree import Tree
+from ..streams import excerpt
+from ..trees.tree import Tree
 from .nesting import (
     CLOSE,
     LABEL,
@@ -22,7 +23,6 @@ from .nesting import (
     split_trees,
     token_runs,
 )
-from .streams import excerpt
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _UNSAFE = re.compile(r"[ \t-\r()]|^\ufeff")

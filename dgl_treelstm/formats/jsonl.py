@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..tree import Tree
+from ..streams import excerpt, located
+from ..trees.tree import Tree
 from . import brackets
-from .streams import excerpt, located
 
 _SHAPE = 'Write one object a line, such as {"parents": [-1, 0], "labels": ["a", "b"]} or {"tree": "(a b)"}'
 _SCALARS = {str, int, float, bool}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .streams import MissingPathError, reading
+from ..streams import MissingPathError, reading
 
 _FIRST_LINES = {
     "ids": r"(U[+-][0-9A-F]+\s+)?\S+\s+\^?[⿰-⿿㇯〾]|U[+-][0-9A-F]+\s",

@@ -10,7 +10,7 @@ from sys import intern
 
 import numpy as np
 
-from ..tree import MAX_NODES, Tree
+from ..trees.tree import MAX_NODES, Tree
 
 MAX_LABEL = 1_000_000
 

@@ -3,7 +3,7 @@
 import ast
 import warnings
 
-from ..tree import Tree
+from ..trees.tree import Tree
 
 MAX_SOURCE_BYTES = 20_000_000
 

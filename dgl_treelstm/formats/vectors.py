@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .streams import PathLike, codec_name, excerpt, lines, located, reading, undecodable, writing
+from ..streams import PathLike, codec_name, excerpt, lines, located, reading, undecodable, writing
 
 MAX_VECTOR_SIZE = 100_000
 

@@ -9,8 +9,8 @@ from sys import intern
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
-from ..tree import MAX_NODES, Tree
-from .streams import BLOCK, blocks, codec_name
+from ..streams import BLOCK, blocks, codec_name
+from ..trees.tree import MAX_NODES, Tree
 
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*\sencoding\s*=\s*[\"']([\w.-]+)")
 

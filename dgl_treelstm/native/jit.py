@@ -27,7 +27,7 @@ def inlined(function: Kernel) -> Kernel:
 
 
 def parallel_kernel(function: Kernel) -> Kernel:
-    """A kernel whose `prange` loop runs on threads. Ask `threads.team_size` before calling it."""
+    """A kernel whose `prange` loop runs on threads. Ask `threads.thread_count` before calling it."""
     return kernel(function, parallel=True)
 
 

@@ -11,7 +11,7 @@ _IMPORTING_PROCESS = os.getpid()
 _prepared = threading.local()  # numba keeps a count for each calling thread, and is slow to set it.
 
 
-def team_size() -> int:
+def thread_count() -> int:
     """Prepare numba's threads for the calling thread, and say how many parts to cut work into."""
     wanted = torch.get_num_threads()
     # GNU OpenMP does not survive a fork, and numba kills a child that tries it.

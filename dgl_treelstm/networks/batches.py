@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..forest import Forest
 from ..native.indexing import distinct
-from ..tree import Tree
+from ..trees.forest import Forest
+from ..trees.tree import Tree
 from .vocabulary import OWN, PRETRAINED, UNKNOWN
 
 UNLABELLED = -1

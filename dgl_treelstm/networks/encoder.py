@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..engines.plain import rows_of
-from ..forest import Forest
-from ..layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, Layer, TopDownTreeLSTM, sibling_places
-from ..links import Links, ordered_links
+from ..nn.edge_index import EdgeIndex, ordered_edges
+from ..nn.layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, Layer, TopDownTreeLSTM, sibling_places
+from ..nn.plain import rows_of
+from ..trees.forest import Forest
 from .batches import Batch
 from .sharing import merge_repeats
 from .vocabulary import OWN, PRETRAINED, Vocabulary
@@ -68,14 +68,14 @@ class TreeEncoder(nn.Module):
         wanted = np.ones(len(forest.parents), bool) if wanted is None else wanted
         feat, inputs = self._inputs(batch)
         if layer.direction == "down":
-            return _propagate(layer, _links_down(forest, wanted), feat, inputs[wanted])
-        links = ordered_links(len(wanted), *forest.edges())
+            return _propagate(layer, _edges_down(forest, wanted), feat, inputs[wanted])
+        edges = ordered_edges(len(wanted), *forest.edges())
         if not isinstance(layer, BidirectionalTreeLSTM):
-            states, rows = _propagate(layer, links, feat, inputs)
+            states, rows = _propagate(layer, edges, feat, inputs)
             return states, rows[wanted]
-        states, rows = _propagate(layer.up, links, feat, inputs)
-        h_up, places = take(states, rows[wanted]), sibling_places(links)[wanted]
-        h_down, _ = layer.descend(_links_down(forest, wanted), feat, inputs[wanted], h_up, places)
+        states, rows = _propagate(layer.up, edges, feat, inputs)
+        h_up, places = take(states, rows[wanted]), sibling_places(edges)[wanted]
+        h_down, _ = layer.descend(_edges_down(forest, wanted), feat, inputs[wanted], h_up, places)
         return torch.cat((h_up, h_down), 1), np.arange(len(h_up))
 
     def per_tree(self, batch: Batch) -> Tensor:
@@ -98,12 +98,12 @@ class TreeEncoder(nn.Module):
         return self.dropout(joined), np.arange(len(joined))
 
 
-def _propagate(layer: Layer, links: Links, feat: Tensor, inputs: np.ndarray) -> tuple[Tensor, np.ndarray]:
-    links, inputs, rows = merge_repeats(links, inputs)
-    return layer.propagate(links, feat, inputs)[0], rows
+def _propagate(layer: Layer, edges: EdgeIndex, feat: Tensor, inputs: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    edges, inputs, rows = merge_repeats(edges, inputs)
+    return layer.propagate(edges, feat, inputs)[0], rows
 
 
-def _links_down(forest: Forest, wanted: np.ndarray) -> Links:
+def _edges_down(forest: Forest, wanted: np.ndarray) -> EdgeIndex:
     numbers, parents = np.cumsum(wanted) - 1, forest.parents[wanted]
     children = np.flatnonzero(parents >= 0)
-    return Links(len(parents), numbers[parents[children]], children, np.zeros(len(children), np.int64))
+    return EdgeIndex(len(parents), numbers[parents[children]], children, np.zeros(len(children), np.int64))

@@ -6,19 +6,19 @@ merged, which changes no value and no gradient. Nothing is kept from one batch t
 
 import numpy as np
 
-from ..links import Links
 from ..native.indexing import distinct, group
 from ..native.jit import kernel
+from ..nn.edge_index import EdgeIndex
 
 
-def merge_repeats(links: Links, inputs: np.ndarray) -> tuple[Links, np.ndarray, np.ndarray]:
-    """The links among the distinct nodes, their inputs, and each node's number among them."""
-    kept, numbers = _distinct_nodes(links.size, links.sources, links.targets, inputs)
-    if len(kept) == links.size:
-        return links, inputs, numbers
-    edges = np.flatnonzero(kept[numbers[links.targets]] == links.targets)
-    sources, targets = numbers[links.sources[edges]], numbers[links.targets[edges]]
-    return Links(len(kept), sources, targets, links.positions[edges]), inputs[kept], numbers
+def merge_repeats(edges: EdgeIndex, inputs: np.ndarray) -> tuple[EdgeIndex, np.ndarray, np.ndarray]:
+    """The edges among the distinct nodes, their inputs, and each node's number among them."""
+    kept, numbers = _distinct_nodes(edges.size, edges.sources, edges.targets, inputs)
+    if len(kept) == edges.size:
+        return edges, inputs, numbers
+    into_kept = np.flatnonzero(kept[numbers[edges.targets]] == edges.targets)
+    sources, targets = numbers[edges.sources[into_kept]], numbers[edges.targets[into_kept]]
+    return EdgeIndex(len(kept), sources, targets, edges.positions[into_kept]), inputs[kept], numbers
 
 
 @kernel

@@ -10,13 +10,13 @@ import numpy as np
 import psutil
 import torch
 
-from ..forest import as_trees
 from ..networks import ENCODERS, Examples, LabelEmbedding, TaskNetwork, TreeEncoder
 from ..training.checkpoint import Checkpoint
 from ..training.loop import Trainer, infer
 from ..training.optimizer import LazyAdam
-from ..training.team import Team
-from ..tree import Tree
+from ..training.process_group import ProcessGroup
+from ..trees.forest import as_trees
+from ..trees.tree import Tree
 from .inputs import Inputs, name_of
 from .saving import Saved
 from .settings import available_device
@@ -41,9 +41,9 @@ class Task(Saved):
             validation: trees, or `(trees, y)`, for early stopping. By default a share of `X`.
         """
         self._check_settings()
-        team, device = Team(), available_device(self.device)
+        group, device = ProcessGroup(), available_device(self.device)
         trees, targets = self._paired(X, y)
-        seed = team.gather(self._seed())[0]
+        seed = group.gather(self._seed())[0]
         if validation is None:
             held = _held_out(self._strata(targets), self.validation_fraction, seed)
             held_trees, held_targets = _where(trees, held), _where(targets, held)
@@ -59,7 +59,7 @@ class Task(Saved):
             held_examples = self._examples(held_trees, held_targets) if held_trees else None
             checkpoint = None
             if self.checkpoint is not None:
-                checkpoint = Checkpoint(self.checkpoint, self._run_name(examples, held_examples), team)
+                checkpoint = Checkpoint(self.checkpoint, self._run_name(examples, held_examples), group)
             network = vars(self).pop("network_")  # A run that fails leaves no model that seems fitted.
             self.history_ = Trainer(
                 network=network,
@@ -72,7 +72,7 @@ class Task(Saved):
                 batch_size=self.batch_size or min(max(len(examples) // 64, 16), 64),
                 max_nodes=self.max_nodes,
                 seed=seed,
-                team=team,
+                group=group,
                 checkpoint=checkpoint,
                 verbose=self.verbose,
             ).run()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..networks import ClassifierNetwork, TaskNetwork, TreeEncoder
-from ..tree import Tree
+from ..trees.tree import Tree
 from .classes import checked_class, class_array, class_numbers
 from .whole_tree import WholeTreeTask
 

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from ..cells.base import check_positive
-from ..forest import as_trees
-from ..formats.streams import PathLike, excerpt
+from ..checks import check_positive
 from ..formats.vectors import write_vectors
 from ..networks import Examples, TaskNetwork, TreeEncoder
-from ..networks.likeness import profiles
-from ..networks.matching import EmbedderNetwork, PairedExamples
-from ..search import Index, Neighbour
-from ..tree import Tree
+from ..streams import PathLike, excerpt
+from ..trees.forest import as_trees
+from ..trees.tree import Tree
 from .base import Task
+from .embedder.matching import EmbedderNetwork, PairedExamples
+from .embedder.search import Index, Neighbour
+from .embedder.similarity import profiles
 
 Self = TypeVar("Self", bound="Embedding")
 # By default a run takes about this many steps, but no fewer and no more epochs than these.
@@ -130,18 +130,18 @@ class Embedding(Task):
     def _metrics(
         self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
     ) -> dict[str, float]:
-        """How well the vectors keep the trees' likeness, seen from evenly spaced trees."""
+        """How well the vectors keep the trees' similarity, seen from evenly spaced trees."""
         if len(trees) < 2:
             raise ValueError("an embedding is scored by comparing trees with each other: give at least two")
         table = profiles(examples.forest, examples.inputs, examples.features)
         columns, k = table.T.tocsr(), min(_SCORED_NEIGHBOURS, len(trees) - 1)
         recalls, errors = [], []
         for row in range(0, len(trees), math.ceil(len(trees) / _SCORED_TREES)):
-            likeness = np.delete((table[[row]] @ columns).toarray()[0], row)
+            similarity = np.delete((table[[row]] @ columns).toarray()[0], row)
             products = np.delete(outputs @ outputs[row], row)
-            found = likeness[np.argpartition(products, -k)[-k:]]
-            recalls.append(np.mean(found >= np.partition(likeness, -k)[-k]))
-            errors.append(np.abs(products - likeness).mean())
+            found = similarity[np.argpartition(products, -k)[-k:]]
+            recalls.append(np.mean(found >= np.partition(similarity, -k)[-k]))
+            errors.append(np.abs(products - similarity).mean())
         return {"recall": float(np.mean(recalls)), "mean_absolute_error": float(np.mean(errors))}
 
     def _saved_extras(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..forest import Forest
 from ..formats.vectors import read_vectors
 from ..networks import Examples, Vocabulary
 from ..networks.batches import number_labels
-from ..tree import Tree
+from ..trees.forest import Forest
+from ..trees.tree import Tree
 from .settings import Settings
 
 # Beside the training words, a model keeps this many vectors from the top of the file, for new words.

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from ..networks import Examples, PrunerNetwork, TaskNetwork, TreeEncoder
 from ..training.loop import infer
-from ..tree import Tree
+from ..trees.tree import Tree
 from .base import Task, as_list
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..networks import RegressorNetwork, TaskNetwork, TreeEncoder
-from ..tree import Tree
+from ..trees.tree import Tree
 from .whole_tree import WholeTreeTask
 
 

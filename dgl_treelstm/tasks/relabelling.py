@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..cells.base import check_choice
-from ..forest import Forest
+from ..checks import check_choice
 from ..networks import LabelerNetwork, TaskNetwork, TreeEncoder
 from ..networks.batches import UNLABELLED
-from ..tree import Tree
+from ..trees.forest import Forest
+from ..trees.tree import Tree
 from .base import Task, as_list
 from .classes import checked_class, class_array, class_numbers
 from .inputs import gives_away, has_scores_over_words

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import torch
 
-from ..formats.streams import PathLike
-from ..model_file import read_file, write_file
 from ..networks import TaskNetwork, Vocabulary
+from ..streams import PathLike
+from ..training.model_file import read_file, write_file
 from .inputs import Inputs
 from .settings import Settings
 

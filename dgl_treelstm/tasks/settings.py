@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..cells.base import check_choice, check_positive
+from ..checks import check_choice, check_positive
 from ..networks import ENCODERS
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..tree import Tree
+from ..trees.tree import Tree
 from .base import Task
 from .inputs import gives_away, has_scores_over_words
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ..model_file import check_writable, read_file, write_file
-from .team import Team
+from .model_file import check_writable, read_file, write_file
+from .process_group import ProcessGroup
 
 _KIND = "checkpoint"
 # Saving may take one part in this many of the training time, so a huge model skips some epochs.
@@ -17,16 +17,16 @@ _TIME_PER_SAVE = 10
 class Checkpoint:
     """The first process's file for one run. `run` sums up the data and settings."""
 
-    def __init__(self, path: str | os.PathLike[str], run: str, team: Team) -> None:
-        self.path, self.run, self.team = path, run, team
+    def __init__(self, path: str | os.PathLike[str], run: str, group: ProcessGroup) -> None:
+        self.path, self.run, self.group = path, run, group
         self._next_save = 0.0
-        if team.rank == 0:
+        if group.rank == 0:
             check_writable(path)
 
     def restore(self, tensors: dict[str, Tensor]) -> list[dict[str, float]]:
         """Fill `tensors` from the file, and return the history. A new run has none."""
         history = []
-        if self.team.rank == 0 and os.path.exists(self.path):
+        if self.group.rank == 0 and os.path.exists(self.path):
             header, saved = read_file(self.path, _KIND)
             if header["run"] != self.run:
                 raise ValueError(
@@ -36,12 +36,12 @@ class Checkpoint:
             history = header["history"]
             for name, tensor in tensors.items():
                 tensor.copy_(saved[name])
-        history = self.team.gather(history)[0]
+        history = self.group.gather(history)[0]
         if history:
-            self.team.copy_from_first(tensors.values())
+            self.group.copy_from_first(tensors.values())
         return history
 
     def save(self, tensors: dict[str, Tensor], history: list[dict[str, Any]]) -> None:
-        if self.team.rank == 0 and (start := time.monotonic()) >= self._next_save:
+        if self.group.rank == 0 and (start := time.monotonic()) >= self._next_save:
             write_file(self.path, _KIND, {"run": self.run, "history": history}, tensors)
             self._next_save = start + _TIME_PER_SAVE * (time.monotonic() - start)

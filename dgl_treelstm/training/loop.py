@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from ..networks import Examples, TaskNetwork
 from .checkpoint import Checkpoint
 from .optimizer import LazyAdam
-from .team import Team
+from .process_group import ProcessGroup
 
 # A small set has few steps in an epoch, so patience in epochs alone would stop it before it learns.
 _MIN_PATIENCE_STEPS = 150
@@ -35,7 +35,7 @@ class Trainer:
     batch_size: int
     max_nodes: int
     seed: int
-    team: Team
+    group: ProcessGroup
     checkpoint: Checkpoint | None
     verbose: bool
 
@@ -47,7 +47,7 @@ class Trainer:
         history = self.checkpoint.restore(state) if self.checkpoint else []
         steps = math.ceil(len(self.examples) / self.batch_size)
         patience = max(self.patience, math.ceil(_MIN_PATIENCE_STEPS / steps))
-        quiet = not self.verbose or self.team.rank > 0
+        quiet = not self.verbose or self.group.rank > 0
         with tqdm(
             total=self.epochs * steps,
             initial=len(history) * steps,
@@ -60,7 +60,7 @@ class Trainer:
                 history.append(record)
                 with self.optimizer.averaged():
                     if self.validation is not None:
-                        outputs, loss = infer(self.network, self.validation, self.max_nodes, self.team)
+                        outputs, loss = infer(self.network, self.validation, self.max_nodes, self.group)
                         record |= {"validation": self.judge(outputs), "validation_loss": loss}
                     if _best_epoch(history) == len(history) - 1:
                         for kept, parameter in zip(best, parameters, strict=True):
@@ -79,7 +79,7 @@ class Trainer:
         start = time.perf_counter()
         # All chance follows from the seed and the epoch, so a resumed run goes on as it would have.
         rng = np.random.default_rng([self.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+        torch.manual_seed(int(rng.integers(2**62)) + self.group.rank)
         examples, order = self.examples.for_epoch(rng), rng.permutation(len(self.examples))
         counts, sizes = examples.target_counts(), examples.forest.sizes
         parameters = self.optimizer.parameters
@@ -88,15 +88,15 @@ class Trainer:
         for first in range(0, len(order), self.batch_size):
             trees = order[first : first + self.batch_size]
             count = max(1, int(counts[trees].sum()))
-            for part in examples.split(self.team.share(trees, sizes), self.max_nodes):
+            for part in examples.split(self.group.share(trees, sizes), self.max_nodes):
                 batch = examples.batch(part)
                 loss = self.network.loss(self.network(batch), batch)
                 (loss / count).backward()
                 total += loss.detach()
-            self.team.sum_gradients(parameters)
+            self.group.sum_gradients(parameters)
             self.optimizer.step()
             advance()
-        mean = sum(self.team.gather(float(total))) / max(1, int(counts.sum()))
+        mean = sum(self.group.gather(float(total))) / max(1, int(counts.sum()))
         if not math.isfinite(mean + sum(float(parameter.detach().sum()) for parameter in parameters)):
             raise ValueError(
                 f"training diverged in epoch {epoch + 1}: the loss or the weights are no longer finite. "
@@ -124,22 +124,22 @@ def _stalled_epochs(history: list[dict[str, float]]) -> int:
 
 @torch.no_grad()
 def infer(
-    network: TaskNetwork, examples: Examples, max_nodes: int, team: Team | None = None
+    network: TaskNetwork, examples: Examples, max_nodes: int, group: ProcessGroup | None = None
 ) -> tuple[np.ndarray, float]:
     """The decoded outputs for all examples in order, and their mean loss if they have targets."""
     network.eval()
     parts = list(examples.split(np.arange(len(examples)), max_nodes))
-    if team is not None:
+    if group is not None:
         # Consecutive shares keep the order.
-        parts = parts[len(parts) * team.rank // team.size : len(parts) * (team.rank + 1) // team.size]
+        parts = parts[len(parts) * group.rank // group.size : len(parts) * (group.rank + 1) // group.size]
     results = []
     for part in parts:
         batch = examples.batch(part)
         scores = network(batch)
         loss = 0.0 if batch.targets is None else float(network.loss(scores, batch))
         results.append((network.decode(scores).float().cpu().numpy(), loss))
-    if team is not None:
-        results = [result for share in team.gather(results) for result in share]
+    if group is not None:
+        results = [result for share in group.gather(results) for result in share]
     outputs, losses = zip(*results, strict=True)
     count = 1 if examples.targets is None else max(1, int(examples.target_counts().sum()))
     return np.concatenate(outputs), sum(losses) / count

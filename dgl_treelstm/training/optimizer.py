@@ -13,7 +13,7 @@ from torch import Tensor
 from ..native import simd
 from ..native.jit import fixed_types, inlined, inner_kernel, parallel_kernel
 from ..native.simd import LANES, flush, load, store
-from ..native.threads import team_size
+from ..native.threads import thread_count
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 # The average leans on the last 1 / _AVERAGE_POWER or so of the steps, however many there have been.
@@ -77,7 +77,7 @@ class LazyAdam:
 
     def step(self) -> None:
         """Apply the gradients, and clear them."""
-        threads, settings = team_size(), (self.learning_rate, self.weight_decay)
+        threads, settings = thread_count(), (self.learning_rate, self.weight_decay)
         for parameter, state, arrays in zip(self.parameters, self._states, self._arrays, strict=True):
             if (gradient := parameter.grad) is None:
                 continue

@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 from samples import ESTIMATORS, fitted, outputs, phrases
 
-from dgl_treelstm import load, model_file
-from dgl_treelstm.training import checkpoint, loop
+from dgl_treelstm import load
+from dgl_treelstm.training import checkpoint, loop, model_file
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 

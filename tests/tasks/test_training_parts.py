@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from samples import ENCODERS, phrases, small
 
 from dgl_treelstm import Tree, to_graph
-from dgl_treelstm.engines.plain import rows_of
-from dgl_treelstm.forest import Forest
-from dgl_treelstm.links import ordered_links
 from dgl_treelstm.networks.sharing import merge_repeats
+from dgl_treelstm.nn.edge_index import ordered_edges
+from dgl_treelstm.nn.plain import rows_of
 from dgl_treelstm.training.optimizer import LazyAdam
-from dgl_treelstm.training.team import Team
+from dgl_treelstm.training.process_group import ProcessGroup
+from dgl_treelstm.trees.forest import Forest
 
 
 @st.composite
@@ -41,8 +41,8 @@ def test_sharing_repeats_changes_no_value_or_gradient(encoder, trees, inputs):
 
 def test_only_equal_subtrees_are_merged():
     forest = Forest.of([Tree([-1, 0, 0], "rab")] * 3)
-    links, _, rows = merge_repeats(ordered_links(9, *forest.edges()), np.array([0, 1, 2, 0, 1, 2, 0, 2, 1]))
-    assert links.size == 4 and rows.tolist() == [0, 1, 2, 0, 1, 2, 3, 2, 1]
+    edges, _, rows = merge_repeats(ordered_edges(9, *forest.edges()), np.array([0, 1, 2, 0, 1, 2, 0, 2, 1]))
+    assert edges.size == 4 and rows.tolist() == [0, 1, 2, 0, 1, 2, 3, 2, 1]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -87,8 +87,8 @@ def test_batches_are_split_by_nodes():
 
 
 def test_shards_are_balanced_by_nodes():
-    team, sizes, shares = Team(), np.array([len(tree) for tree in phrases(20)] + [60]), []
-    for team.rank, team.size in (0, 2), (1, 2):
-        shares.append(team.share(np.arange(21), sizes))
+    group, sizes, shares = ProcessGroup(), np.array([len(tree) for tree in phrases(20)] + [60]), []
+    for group.rank, group.size in (0, 2), (1, 2):
+        shares.append(group.share(np.arange(21), sizes))
     assert sorted(np.concatenate(shares)) == list(range(21))
     assert abs(sizes[shares[0]].sum() - sizes[shares[1]].sum()) <= sizes.min()

@@ -1,0 +1,31 @@
+from .estimators import NodeLabeler as NodeLabeler
+from .estimators import TreeClassifier as TreeClassifier
+from .estimators import TreeEmbedder as TreeEmbedder
+from .estimators import TreePruner as TreePruner
+from .estimators import TreeRegressor as TreeRegressor
+from .estimators import load as load
+from .formats import iter_trees as iter_trees
+from .formats import read_trees as read_trees
+from .formats import write_trees as write_trees
+from .formats.ids import parse_ids as parse_ids
+from .formats.ids import read_sequences as read_sequences
+from .formats.ids import to_sequence as to_sequence
+from .formats.python import from_ast as from_ast
+from .formats.vectors import read_vectors as read_vectors
+from .formats.vectors import write_vectors as write_vectors
+from .nn.cells import TreeCell as TreeCell
+from .nn.layers import BidirectionalTreeLSTM as BidirectionalTreeLSTM
+from .nn.layers import ChildSumTreeLSTM as ChildSumTreeLSTM
+from .nn.layers import CrossTreeLSTM as CrossTreeLSTM
+from .nn.layers import NaryTreeLSTM as NaryTreeLSTM
+from .nn.layers import TopDownTreeLSTM as TopDownTreeLSTM
+from .nn.layers import TreeLayer as TreeLayer
+from .training.optimizer import LazyAdam as LazyAdam
+from .trees.cleaning import clean_treebank as clean_treebank
+from .trees.drawing import draw as draw
+from .trees.graphs import from_networkx as from_networkx
+from .trees.graphs import to_graph as to_graph
+from .trees.graphs import to_networkx as to_networkx
+from .trees.tree import Tree as Tree
+
+__version__: str

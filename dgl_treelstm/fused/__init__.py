@@ -1,0 +1,1 @@
+"""The fused engine: a schedule and one backward pass, then a folder for each back end."""

@@ -1,0 +1,1 @@
+"""The back end for float32 on the CPU."""

@@ -1,1 +1,0 @@
-"""The gate arithmetic that all the cells share, once for each back end."""

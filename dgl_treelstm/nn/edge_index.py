@@ -1,0 +1,122 @@
+"""A checked forest's edges as plain arrays: what the cells and engines work from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from dgl import heterograph_index
+
+from ..native.indexing import group, ranks_in_runs
+from ..native.jit import kernel
+from ..trees.forest import Direction
+
+
+class EdgeIndex(NamedTuple):
+    """Edges sorted by the node that they enter, then by position. A source may feed several nodes."""
+
+    size: int
+    sources: np.ndarray
+    targets: np.ndarray
+    positions: np.ndarray
+
+    def reversed(self) -> "EdgeIndex":
+        """The parent-to-child links of a child-to-parent forest."""
+        return ordered_edges(self.size, self.targets, self.sources)
+
+
+def ordered_edges(size: int, sources: np.ndarray, targets: np.ndarray) -> EdgeIndex:
+    """EdgeIndex in which a node's incoming edges keep the order given."""
+    order = group(targets, size)[1]
+    targets = targets[order]
+    return EdgeIndex(size, sources[order], targets, ranks_in_runs(targets))
+
+
+def edge_index_of(graph: Any, direction: Direction, positions: Any = None) -> EdgeIndex:
+    """Read a DGLGraph's edges, and refuse anything but a forest that runs in `direction`."""
+    if not hasattr(graph, "is_homogeneous"):
+        raise ValueError(f"expected a DGLGraph, got {type(graph).__name__}: build one with to_graph(trees)")
+    if not graph.is_homogeneous:
+        raise ValueError("the graph has several node or edge types: convert it with dgl.to_homogeneous")
+    size = graph.num_nodes()
+    sources, targets = _edges(graph)
+    children, parents = (sources, targets) if direction == "up" else (targets, sources)
+    if (node := _first_fault(size, children, parents)) >= 0:
+        raise ValueError(_explain_fault(node, children, parents, direction))
+    if positions is None:
+        return ordered_edges(size, sources, targets)
+    return _positioned_edges(size, sources, targets, torch.as_tensor(positions))
+
+
+def _edges(graph: Any) -> np.ndarray:
+    """The sources and targets by edge id, from whichever format the graph has.
+
+    `graph.edges()` fails on restricted formats, adds a format to others, and takes several times as long.
+    """
+    stored = heterograph_index._CAPI_DGLHeteroEdges(graph._graph, 0, "")
+    ends = np.empty((2, graph._graph.num_edges(0)), np.int64)
+    if ends.size:
+        sources, targets, ids = (
+            torch.from_dlpack(stored(part).to_dlpack()).cpu().numpy() for part in range(3)
+        )
+        ends[0][ids], ends[1][ids] = sources, targets
+    return ends
+
+
+def _positioned_edges(size: int, sources: np.ndarray, targets: np.ndarray, given: torch.Tensor) -> EdgeIndex:
+    if given.shape != sources.shape or (len(given) and given.is_floating_point()):
+        raise ValueError(
+            f"positions must be {len(sources)} whole numbers, one for each edge, "
+            f"but have shape {tuple(given.shape)} and dtype {given.dtype}"
+        )
+    positions = given.cpu().numpy().astype(np.int64)
+    order = np.lexsort((positions, targets))
+    sources, targets, positions = sources[order], targets[order], positions[order]
+    for edge in np.flatnonzero(positions < 0):
+        raise ValueError(f"node {targets[edge]} has a child at position {positions[edge]}: count from 0")
+    for edge in np.flatnonzero((targets[1:] == targets[:-1]) & (positions[1:] == positions[:-1])):
+        raise ValueError(
+            f"node {targets[edge]} has two children at position {positions[edge]} "
+            f"(nodes {sources[edge]} and {sources[edge + 1]}): give each its own"
+        )
+    return EdgeIndex(size, sources, targets, positions)
+
+
+@kernel
+def _first_fault(size: int, children: np.ndarray, parents: np.ndarray) -> int:
+    """A node with two parents or on a cycle, or -1."""
+    parent_of, reached_from = np.full(size, -1), np.full(size, -1)
+    for edge, child in enumerate(children):
+        if parent_of[child] >= 0:
+            return child
+        parent_of[child] = parents[edge]
+    for first in range(size):
+        node = first
+        while node >= 0 and reached_from[node] < 0:
+            reached_from[node] = first
+            node = parent_of[node]
+        if node >= 0 and reached_from[node] == first:
+            return node
+    return -1
+
+
+def _explain_fault(node: int, children: np.ndarray, parents: np.ndarray, direction: Direction) -> str:
+    wanted = "child to parent" if direction == "up" else "parent to child"
+    if len(loops := children[children == parents]):
+        return f"node {loops[0]} has a self-loop: remove them with dgl.remove_self_loop"
+    above = parents[children == node]
+    if len(both := np.intersect1d(above, children[parents == node])):
+        return (
+            f"node {node} and node {both[0]} are joined in both directions, which is a cycle: "
+            f"keep only the edges from {wanted}"
+        )
+    if len(above) == 1:
+        return f"node {node} lies on a cycle: remove one of its edges, so that the tree has a root"
+    if above[0] == above[1]:
+        return f"node {node} has a repeated edge to its parent {above[0]}: remove it with dgl.to_simple"
+    fault = f"node {node} has {len(above)} parents, among them {above[0]} and {above[1]}"
+    if len(np.unique(parents)) == len(parents):
+        return (
+            f"{fault}. The edges seem to run the wrong way: this layer takes them from {wanted}. "
+            f'Use dgl.reverse(graph) or to_graph(trees, direction="{direction}")'
+        )
+    return f"{fault}: keep one edge from {wanted} for each child, and copy a subtree that is shared"

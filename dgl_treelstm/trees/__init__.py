@@ -1,0 +1,1 @@
+"""Trees, flat forests, converters, cleaning and drawing."""

@@ -1,0 +1,88 @@
+"""Many trees as flat arrays."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..native.jit import kernel
+from .tree import Tree
+
+Direction = Literal["up", "down"]  # of the edges: child to parent, or parent to child
+
+
+class Forest(NamedTuple):
+    """Trees numbered one after another: tree `t` has the nodes from `starts[t]` to `starts[t + 1]`."""
+
+    parents: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree]) -> "Forest":
+        starts = np.zeros(len(trees) + 1, np.int64)
+        np.cumsum([len(tree.parents) for tree in trees], out=starts[1:])
+        parents = np.fromiter(chain.from_iterable(tree.parents for tree in trees), np.int64, starts[-1])
+        sizes = np.diff(starts)
+        # The kernels trust these numbers, and a Tree's list can be edited after it was checked.
+        if np.any(parents >= np.repeat(sizes, sizes)):
+            raise ValueError("a tree's parents were changed and point past its end: build a new Tree")
+        return cls(np.where(parents < 0, -1, parents + np.repeat(starts[:-1], sizes)), starts)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def roots(self) -> np.ndarray:
+        return np.flatnonzero(self.parents < 0)
+
+    @property
+    def tree_numbers(self) -> np.ndarray:
+        """The tree that each node belongs to."""
+        return np.repeat(np.arange(len(self.starts) - 1), self.sizes)
+
+    @property
+    def is_inner(self) -> np.ndarray:
+        inner = np.zeros(len(self.parents) + 1, bool)
+        inner[self.parents] = True
+        return inner[:-1]
+
+    def edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each node but the roots, and its parent."""
+        children = np.flatnonzero(self.parents >= 0)
+        return children, self.parents[children]
+
+    def by_tree(self, values: np.ndarray) -> list[np.ndarray]:
+        """Values for all nodes, cut into those of each tree."""
+        return np.split(values, self.starts[1:])[:-1]
+
+    def select(self, trees: np.ndarray) -> tuple["Forest", np.ndarray]:
+        """The forest of these trees, and the number that each of its nodes has here."""
+        parents, starts, nodes = _select(self.parents, self.starts, trees)
+        return Forest(parents, starts), nodes
+
+
+@kernel
+def _select(parents: np.ndarray, starts: np.ndarray, trees: np.ndarray) -> tuple[np.ndarray, ...]:
+    new_starts = np.zeros(len(trees) + 1, np.int64)
+    for number, tree in enumerate(trees):
+        new_starts[number + 1] = new_starts[number] + starts[tree + 1] - starts[tree]
+    new_parents, nodes = np.empty(new_starts[-1], np.int64), np.empty(new_starts[-1], np.int64)
+    for number, tree in enumerate(trees):
+        shift = new_starts[number] - starts[tree]
+        for node in range(starts[tree], starts[tree + 1]):
+            nodes[node + shift] = node
+            new_parents[node + shift] = parents[node] + shift if parents[node] >= 0 else -1
+    return new_parents, new_starts, nodes
+
+
+def as_trees(trees: object) -> list[Tree]:
+    """`trees` as a list, or an error that says what came instead."""
+    if isinstance(trees, str | Tree) or not hasattr(trees, "__iter__"):
+        raise ValueError(f"expected a list of Tree, as from read_trees(path), got {type(trees).__name__}")
+    listed = list(trees)
+    for number, tree in enumerate(listed):
+        if not isinstance(tree, Tree):
+            raise ValueError(f"item {number} is a {type(tree).__name__}: expected a list of Tree")
+    return listed
