@@ -1,5 +1,6 @@
 """Adam that touches only the rows that have a gradient, and keeps a running average of the weights."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
+from torch.autograd.graph import increment_version
+from torch.optim import Optimizer
 
 from ..native import simd
 from ..native.jit import fixed_types, inlined, inner_kernel, parallel_kernel
@@ -29,6 +32,12 @@ class _State(NamedTuple):
     square: Any
     average: Any
     steps: Any  # (rows, 1)
+
+
+class _Views(NamedTuple):
+    address: int  # of the parameter's data, which `Module.to` and the like replace
+    tensors: _State
+    arrays: _State | None  # the same memory, if the kernels can work on it
 
 
 def _adam(sqrt: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -55,75 +64,101 @@ def _rates(step: Any, learning_rate: float) -> tuple[Any, Any, Any]:
 _update_tensors, _update_vectors, _row_rates = _adam(torch.sqrt), inlined(_adam(simd.sqrt)), inlined(_rates)
 
 
-class LazyAdam:
-    """Adam with L2 `weight_decay`. Rows that a sparse gradient leaves out stand still, clocks and all."""
+class LazyAdam(Optimizer):
+    """Adam for dense and sparse gradients. Rows that a sparse gradient leaves out stand still.
 
-    def __init__(
-        self, parameters: Iterable[Tensor], learning_rate: float = 1e-3, weight_decay: float = 0.0
-    ) -> None:
-        self.parameters = list(parameters)
-        self.learning_rate, self.weight_decay = float(learning_rate), float(weight_decay)
-        self._states = []
-        for parameter in self.parameters:
-            weight = parameter.detach().view(len(parameter) if parameter.dim() > 1 else 1, -1)
-            moments = torch.zeros_like(weight), torch.zeros_like(weight)
-            self._states.append(_State(weight, *moments, weight.clone(), weight.new_zeros(len(weight), 1)))
-        self._arrays = [
-            _State(*(part.numpy() for part in state))
-            if state.weight.is_cpu and state.weight.dtype == torch.float32 and state.weight.is_contiguous()
-            else None
-            for state in self._states
-        ]
+    Args:
+        params: Tensors, or groups of them with settings of their own, as for any torch optimiser.
+        lr: The learning rate.
+        weight_decay: The L2 penalty.
+    """
 
-    def step(self) -> None:
+    # torch's wrapper of this method imports its compiler, which takes seconds.
+    add_param_group = inspect.unwrap(Optimizer.add_param_group)
+
+    def __init__(self, params: Iterable[Any], lr: float = 1e-3, weight_decay: float = 0.0) -> None:
+        if not (lr >= 0 and weight_decay >= 0):
+            raise ValueError(f"lr and weight_decay must be 0 or more, not {lr} and {weight_decay}")
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
+        self._views: dict[Tensor, _Views] = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._views = {}
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Apply the gradients, and clear them."""
-        threads, settings = thread_count(), (self.learning_rate, self.weight_decay)
-        for parameter, state, arrays in zip(self.parameters, self._states, self._arrays, strict=True):
-            if (gradient := parameter.grad) is None:
-                continue
-            parameter.grad, (height, width) = None, state.weight.shape
-            rows, values = rows_and_values(gradient, height)
-            if arrays is None:
-                _update_rows_in_torch(state, rows, values.reshape(-1, width), *settings)
-                continue
-            update = (
-                arrays,
-                np.ascontiguousarray(rows.numpy()),
-                np.ascontiguousarray(values.numpy()).reshape(-1, width),
-                *settings,
-            )
-            if threads > 1 and values.numel() >= _THREADED_WEIGHTS:
-                _update_rows_on_threads(*update, threads)
-            else:
-                _update_rows_alone(*update, 0, rows.shape[0])
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        threads = thread_count()
+        for group in self.param_groups:
+            settings = float(group["lr"]), float(group["weight_decay"])
+            for parameter in group["params"]:
+                if (gradient := parameter.grad) is not None:
+                    parameter.grad = None
+                    _update(self._views_of(parameter), gradient.detach(), settings, threads)
+                    increment_version(parameter)
+        return loss
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Within this block the parameters hold their running averages, which predict better."""
-        for parameter, state in zip(self.parameters, self._states, strict=True):
-            parameter.data = state.average.view_as(parameter)
+        weights = {parameter: parameter.data for parameter, state in self.state.items() if state}
+        for parameter in weights:
+            parameter.data = self.state[parameter]["average"].view_as(parameter)
         try:
             yield
         finally:
-            for parameter, state in zip(self.parameters, self._states, strict=True):
-                parameter.data = state.weight.view_as(parameter)
+            for parameter, weight in weights.items():
+                parameter.data = weight
 
     def tensors(self) -> dict[str, Tensor]:
         """The whole state, weights included. Copy into these tensors to restore it."""
         return {
             f"{name}.{number}": part
-            for number, state in enumerate(self._states)
-            for name, part in state._asdict().items()
+            for number, parameter in enumerate(self.parameters)
+            for name, part in self._views_of(parameter).tensors._asdict().items()
         }
+
+    def _views_of(self, parameter: Tensor) -> _Views:
+        views = self._views.get(parameter)
+        if views is None or views.address != parameter.data_ptr():
+            weight = parameter.detach().view(len(parameter) if parameter.dim() > 1 else 1, -1)
+            state = self.state[parameter]
+            if not state:
+                state.update(mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
+                state.update(average=weight.clone(), step=weight.new_zeros(len(weight), 1))
+            for name, part in state.items():
+                state[name] = part.to(weight.device, torch.float32 if name == "step" else weight.dtype)
+            tensors = _State(weight, state["mean"], state["square"], state["average"], state["step"])
+            native = weight.is_cpu and all(t.dtype == torch.float32 and t.is_contiguous() for t in tensors)
+            arrays = _State(*(part.numpy() for part in tensors)) if native else None
+            views = self._views[parameter] = _Views(parameter.data_ptr(), tensors, arrays)
+        return views
+
+
+def _update(views: _Views, gradient: Tensor, settings: tuple[float, float], threads: int) -> None:
+    height, width = views.tensors.weight.shape
+    rows, values = rows_and_values(gradient, height)
+    if views.arrays is None:
+        return _update_rows_in_torch(views.tensors, rows, values.reshape(-1, width), *settings)
+    arrays = np.ascontiguousarray(rows.numpy()), np.ascontiguousarray(values.numpy()).reshape(-1, width)
+    if threads > 1 and values.numel() >= _THREADED_WEIGHTS:
+        _update_rows_on_threads(views.arrays, *arrays, *settings, threads)
+    else:
+        _update_rows_alone(views.arrays, *arrays, *settings, 0, rows.shape[0])
 
 
 def rows_and_values(gradient: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     """The distinct rows that a gradient holds, out of `rows`, and its values there."""
     if not gradient.is_sparse:
         return _all_rows(rows, gradient.device), gradient
-    indices = gradient._indices()[0].tolist()
     # Autograd forgets that a gradient was coalesced, and coalescing copies it.
-    if len(set(indices)) < len(indices):
+    if not gradient.is_cpu or not np.diff(np.sort(gradient._indices().numpy()[0])).all():
         gradient = gradient.coalesce()
     return gradient._indices()[0], gradient._values()
 
