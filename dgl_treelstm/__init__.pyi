@@ -1,9 +1,3 @@
-from .estimators import NodeLabeler as NodeLabeler
-from .estimators import TreeClassifier as TreeClassifier
-from .estimators import TreeEmbedder as TreeEmbedder
-from .estimators import TreePruner as TreePruner
-from .estimators import TreeRegressor as TreeRegressor
-from .estimators import load as load
 from .formats import iter_trees as iter_trees
 from .formats import read_trees as read_trees
 from .formats import write_trees as write_trees
@@ -20,6 +14,12 @@ from .nn.layers import CrossTreeLSTM as CrossTreeLSTM
 from .nn.layers import NaryTreeLSTM as NaryTreeLSTM
 from .nn.layers import TopDownTreeLSTM as TopDownTreeLSTM
 from .nn.layers import TreeLayer as TreeLayer
+from .tasks.classifier import TreeClassifier as TreeClassifier
+from .tasks.embedder.estimator import TreeEmbedder as TreeEmbedder
+from .tasks.labeler import NodeLabeler as NodeLabeler
+from .tasks.pruner import TreePruner as TreePruner
+from .tasks.regressor import TreeRegressor as TreeRegressor
+from .tasks.saving import load as load
 from .training.optimizer import LazyAdam as LazyAdam
 from .trees.cleaning import clean_treebank as clean_treebank
 from .trees.drawing import draw as draw

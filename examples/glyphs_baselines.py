@@ -9,8 +9,10 @@ from sklearn.metrics import euclidean_distances
 from torch import Tensor
 
 from dgl_treelstm import Tree, TreeEmbedder
-from dgl_treelstm.networks import Batch, TaskNetwork, TreeEncoder
 from dgl_treelstm.tasks.embedder.matching import EmbedderNetwork
+from dgl_treelstm.tasks.encoding.encoder import TreeEncoder
+from dgl_treelstm.tasks.encoding.examples import Batch
+from dgl_treelstm.tasks.network import TaskNetwork
 
 Measure = Callable[[list[Tree], list[Tree]], np.ndarray]
 
@@ -33,7 +35,7 @@ class SequenceEmbedder(TreeEmbedder):
 class _ChainNetwork(EmbedderNetwork):
     def forward(self, batch: Batch) -> Tensor:
         # Characters are numbered in reading order, and on a chain Child-Sum is an ordinary LSTM.
-        following = np.arange(1, len(batch.inputs) + 1)
+        following = np.arange(1, len(batch.rows) + 1)
         following[batch.forest.starts[1:] - 1] = -1
         return super().forward(batch._replace(forest=batch.forest._replace(parents=following)))
 

@@ -55,17 +55,19 @@ def run(
 def baseline(train: list[Tree], test: list[Tree]) -> dict[str, float]:
     """Each word's commonest tag, and the commonest category of a phrase."""
 
-    def clues(tree: Tree) -> list[tuple[str | None, str]]:
+    def contexts(tree: Tree) -> list[tuple[str | None, str]]:
         children = tree.children()
         inner = [(below[0], label) for below, label in zip(children, tree.labels, strict=True) if below]
         return [(None if children[first] else tree.labels[first], label) for first, label in inner]
 
     counts: dict[str | None, Counter] = defaultdict(Counter)
     for tree in train:
-        for word, label in clues(tree):
+        for word, label in contexts(tree):
             counts[word][label] += 1
     best = {word: labels.most_common(1)[0][0] for word, labels in counts.items()}
-    right = [[best.get(word, "NN") == label for word, label in found] for found in map(clues, test) if found]
+    right = [
+        [best.get(word, "NN") == label for word, label in found] for found in map(contexts, test) if found
+    ]
     return {
         "accuracy": 100 * np.mean(list(map(np.mean, right))),
         "node_accuracy": 100 * np.concatenate(right).mean(),

@@ -1,32 +1,15 @@
-"""The command line's grammar."""
+"""The command line's grammar, made from the tasks' keywords and the table of formats."""
 
 import argparse
+from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
-# Options that become the estimator's keywords. One that is left out keeps the task's own default.
-SETTINGS: dict[str, dict[str, Any]] = {
-    "encoder": {"choices": ["child-sum", "nary", "top-down", "cross", "bidirectional"]},
-    "vectors": {"metavar": "FILE", "help": "pretrained word vectors, from GloVe or word2vec"},
-    "tune_vectors": {"action": "store_true", "help": "train the word vectors too"},
-    "inputs": {
-        "choices": ["auto", "all", "leaves", "features"],
-        "help": "the labels to read; auto hides those that give the target away",
-    },
-    "hidden_size": {"type": int, "metavar": "N"},
-    "max_children": {"type": int, "metavar": "N", "help": "nary: positions with weights of their own"},
-    "forget": {"choices": ["full", "diagonal"], "help": "nary: the forget gates' weights"},
-    "epochs": {"type": int, "metavar": "N", "help": "the most epochs; training stops when validation stalls"},
-    "batch_size": {"type": int, "metavar": "N", "help": "trees in a batch"},
-    "max_nodes": {"type": int, "metavar": "N", "help": "nodes computed at once; lower it to save memory"},
-    "learning_rate": {"type": float, "metavar": "X"},
-    "weight_decay": {"type": float, "metavar": "X"},
-    "dropout": {"type": float, "metavar": "X"},
-    "rate": {
-        "type": float,
-        "metavar": "X",
-        "help": "prune: the share of leaves to keep; by default the data's",
-    },
-}
+from .. import __version__
+from ..tasks.catalog import Keyword, tasks
+
+_ALIASES = {"random_state": ["--seed"]}
+_DEFAULTS = {"verbose": True, "checkpoint": "MODEL.checkpoint"}  # where they differ from Python's
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,47 +19,73 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="dgl-treelstm", description="Train and use Tree-LSTMs.")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, model: bool = True) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.add_argument("--device", default="cpu", help="cpu (the default), cuda, cuda:1, ...")
+        if model:
+            added.add_argument("model", metavar="MODEL", help="a file that `train` wrote")
         return added
 
-    command("demo", "learn from the syntax trees of Python's standard library")
+    command("demo", "learn from the syntax trees of Python's standard library", model=False)
 
-    train = command("train", "train a model; a run that was cut off resumes")
-    train.add_argument("task", choices=["classify", "regress", "relabel", "prune", "embed"])
-    _add_trees(train)
-    train.add_argument("--out", required=True, metavar="MODEL", help="the file to write")
-    train.add_argument(
-        "--dev", metavar="PATH", help="validation trees; by default a tenth of the training set"
-    )
-    train.add_argument("--seed", type=int, default=0, metavar="N")
-    train.add_argument("--quiet", action="store_true", help="show no progress bar")
-    for name, options in SETTINGS.items():
-        train.add_argument("--" + name.replace("_", "-"), default=argparse.SUPPRESS, **options)
+    summary = "train a model; a run that was cut off resumes"
+    training = commands.add_parser("train", help=summary, epilog="`train TASK --help` lists a task's options")
+    verbs = training.add_subparsers(dest="task", required=True, metavar="TASK")
+    for verb, task in tasks().items():
+        train = verbs.add_parser(verb, help=task.summary, description=task.summary)
+        _add_trees(train)
+        train.add_argument("--out", required=True, metavar="MODEL", help="the file to write")
+        train.add_argument("--dev", metavar="PATH", help="validation trees, in place of a share of PATH")
+        train.add_argument("--quiet", action="store_true", help="the same as --no-verbose")
+        for keyword in task.keywords.values():
+            _add_keyword(train, keyword)
 
     evaluate = command("evaluate", "score a model on trees with known answers")
-    evaluate.add_argument("model", metavar="MODEL")
     _add_trees(evaluate)
     evaluate.add_argument("--json", action="store_true", help="print one JSON object, with fractions of 1")
 
     predict = command("predict", "print one result for each tree, in order")
-    predict.add_argument("model", metavar="MODEL")
     _add_trees(predict)
 
     similar = command("similar", "list the characters, or other trees, nearest to one")
-    similar.add_argument("model", metavar="MODEL", help="from `train embed`")
     similar.add_argument("query", metavar="QUERY", help="a character, a sequence, or a tree's name")
     similar.add_argument("-k", type=int, default=10, metavar="N", help="how many; 10 by default")
     similar.add_argument("--among", metavar="LIST", help="only these characters or names, or a file of them")
     similar.add_argument("--encoding", default="utf-8", help="of that file")
 
     export = command("export", "write an embedding model's vectors as word2vec text")
-    export.add_argument("model", metavar="MODEL", help="from `train embed`")
     export.add_argument("--out", required=True, metavar="FILE", help="the file to write")
     return parser
+
+
+def _add_keyword(parser: argparse.ArgumentParser, keyword: Keyword) -> None:
+    """An option for an estimator's keyword. Left out, it keeps the task's own default."""
+    options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": keyword.help.replace("%", "%%")}
+    if (default := _DEFAULTS.get(keyword.name, keyword.default)) is not None:
+        options["help"] += f" Default: {default}."
+    if "bool" in keyword.types:
+        options["action"] = argparse.BooleanOptionalAction
+    else:
+        kinds = {"int": "N", "float": "X", "PathLike": "FILE", "str": "NAME"}
+        shown = [*keyword.choices, *[name for kind, name in kinds.items() if kind in keyword.types][:1]]
+        options |= {"type": partial(_value_of, keyword), "metavar": "|".join(shown)}
+    parser.add_argument("--" + keyword.name.replace("_", "-"), *_ALIASES.get(keyword.name, ()), **options)
+
+
+def _value_of(keyword: Keyword, text: str) -> Any:
+    if text in keyword.choices:
+        return text
+    if text.lower() == "none" and "None" in keyword.types:
+        return None
+    for kind, convert in ("int", int), ("float", float), ("PathLike", str), ("str", str):
+        if kind in keyword.types:
+            with suppress(ValueError):
+                return convert(text)
+    wanted = [*keyword.choices, *sorted(keyword.types & {"int", "float"})]
+    raise argparse.ArgumentTypeError(f"expected {' or '.join(wanted)}, not {text!r}")
 
 
 def _add_trees(parser: argparse.ArgumentParser) -> None:

@@ -13,14 +13,14 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from .. import NodeLabeler, TreeEmbedder, TreePruner, load
 from ..formats import format_of, iter_trees, write_trees
-from ..tasks import TASKS, Embedding, Pruning, Relabelling, load_task
+from ..tasks.catalog import tasks
 from ..tasks.settings import available_device
 from ..training.model_file import check_writable
 from ..training.process_group import ProcessGroup
 from ..trees.cleaning import clean_treebank
 from ..trees.tree import Tree
-from .arguments import SETTINGS
 from .demo import demo
 from .glyph_commands import export, fit_options, similar
 
@@ -30,24 +30,17 @@ _STREAMED_NODES = 100_000
 
 
 def train(arguments: Namespace) -> None:
-    out, checkpoint = Path(arguments.out), Path(f"{arguments.out}.checkpoint")
-    settings = {name: value for name, value in vars(arguments).items() if name in SETTINGS}
-    if "rate" in settings and arguments.task != Pruning.verb:
-        raise ValueError(f"--rate is for `train prune`: leave it out of `train {arguments.task}`")
+    out, task = Path(arguments.out), tasks()[arguments.task]
+    settings = {name: value for name, value in vars(arguments).items() if name in task.keywords}
+    settings = {"verbose": not arguments.quiet, "checkpoint": f"{out}.checkpoint"} | settings
     for source in filter(None, (arguments.path, arguments.dev, settings.get("vectors"))):
         if out.exists() and os.path.exists(source) and out.samefile(source):
             raise ValueError(f"--out would overwrite the input {source}: name another file")
-    with _torchrun_group(arguments.device) as device:
+    with _torchrun_group(settings.get("device", "cpu")) as device:
         first = ProcessGroup().rank == 0
         if first:
             check_writable(out)
-        model = {task.verb: task for task in TASKS}[arguments.task](
-            **settings,
-            random_state=arguments.seed,
-            device=device,
-            checkpoint=checkpoint,
-            verbose=not arguments.quiet,
-        )
+        model = task.estimator()(**settings | {"device": device})
         reading: dict[str, Any] = {"column": arguments.column or "upos", "clean": bool(arguments.clean)}
         trees = list(_trees(arguments.path, arguments, **reading))
         validation = list(_trees(arguments.dev, arguments, **reading)) if arguments.dev else None
@@ -55,14 +48,14 @@ def train(arguments: Namespace) -> None:
         model.reading_ = reading
         if first:
             model.save(out)
-            checkpoint.unlink(missing_ok=True)
+            Path(model.checkpoint).unlink(missing_ok=True)
             scores = [record["validation"] for record in model.history_ if "validation" in record]
             best = f", validation score {max(scores):.4f}" if scores else ""
             print(f"Saved {out} after {len(model.history_)} epochs{best}", file=sys.stderr)
 
 
 def evaluate(arguments: Namespace) -> None:
-    model = load_task(arguments.model, TASKS, arguments.device)
+    model = load(arguments.model, arguments.device)
     clean = model.reading_.get("clean", False) if arguments.clean is None else arguments.clean
     metrics = model.evaluate(_trees(arguments.path, arguments, _column(model, arguments), clean))
     lines = (f"{name}\t{value:.4f}" for name, value in metrics.items())
@@ -70,18 +63,18 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    model = load_task(arguments.model, TASKS, arguments.device)
+    model = load(arguments.model, arguments.device)
     column, format = _column(model, arguments), format_of(arguments.path, arguments.format)
     for trees in _chunks(_trees(arguments.path, arguments, column, bool(arguments.clean))):
-        results = model.transform(trees) if isinstance(model, Embedding) else model.predict(trees)
-        if not isinstance(model, Relabelling | Pruning):
+        results = model.transform(trees) if isinstance(model, TreeEmbedder) else model.predict(trees)
+        if not isinstance(model, NodeLabeler | TreePruner):
             print("\n".join(map(_as_line, results.tolist())))
             continue
-        if isinstance(model, Pruning):
+        if isinstance(model, TreePruner):
             # Only jsonl has a place for the nodes' old numbers.
             dropped = ("target", "features") if format == "jsonl" else ("target", "node_targets")
             results = [replace(tree, **dict.fromkeys(dropped)) for tree in results]
-        elif model.inputs_.show_inner and format in ("conllu", "jsonl"):
+        elif model.vectorizer_.show_inner and format in ("conllu", "jsonl"):
             # The labels were the input, so they stay, and the predictions stand beside them.
             results = [replace(new, labels=old.labels) for old, new in zip(trees, results, strict=True)]
         write_trees(

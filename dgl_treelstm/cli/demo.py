@@ -8,8 +8,8 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
+from .. import TreeClassifier
 from ..formats.python import from_ast
-from ..tasks import Classification
 from ..trees.tree import Tree
 
 _PACKAGES = "asyncio", "email", "logging", "multiprocessing", "unittest", "xml"
@@ -26,7 +26,7 @@ def demo(arguments: Namespace) -> None:
     print(f"Which package is a function from: {', '.join(_PACKAGES)}?")
     print(f"The model sees its syntax tree, without names. {len(training):,} train, {len(test):,} test.")
     print("The first run also compiles the kernels.", flush=True)
-    model = Classification(hidden_size=64, epochs=15, batch_size=16, device=arguments.device, verbose=True)
+    model = TreeClassifier(hidden_size=64, epochs=15, batch_size=16, device=arguments.device, verbose=True)
     accuracy = model.fit(training).evaluate(test)["accuracy"]
     commonest = Counter(tree.target for tree in training).most_common(1)[0][0]
     baseline = sum(tree.target == commonest for tree in test) / len(test)

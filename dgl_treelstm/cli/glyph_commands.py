@@ -5,9 +5,9 @@ import sys
 from argparse import Namespace
 from typing import Any
 
+from .. import TreeEmbedder, load
 from ..formats.ids import read_sequences
 from ..streams import excerpt
-from ..tasks import TASKS, Embedding, load_task
 
 
 def similar(arguments: Namespace) -> None:
@@ -32,14 +32,14 @@ def fit_options(arguments: Namespace) -> dict[str, Any]:
     """What `fit` takes beside the trees: for characters, their unexpanded sequences."""
     # A pipe cannot be read a second time.
     rereadable = os.path.isfile(arguments.path) or os.path.isdir(arguments.path)
-    if arguments.task != Embedding.verb or arguments.format != "ids" or not rereadable:
+    if arguments.task != TreeEmbedder.verb or arguments.format != "ids" or not rereadable:
         return {}
     return {"parts": read_sequences(arguments.path, encoding=arguments.encoding, region=arguments.region)}
 
 
-def _embedder(arguments: Namespace) -> Embedding:
-    model = load_task(arguments.model, TASKS, arguments.device)
-    if not isinstance(model, Embedding):
+def _embedder(arguments: Namespace) -> TreeEmbedder:
+    model = load(arguments.model, arguments.device)
+    if not isinstance(model, TreeEmbedder):
         raise ValueError(
             f"{arguments.model} was trained to {model.verb}, and {arguments.command} needs vectors: "
             "make a model with `dgl-treelstm train embed`"

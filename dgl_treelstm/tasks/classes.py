@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..networks.batches import UNLABELLED
+from .encoding.examples import UNLABELLED
 
 UNSEEN = -2  # a class that training never saw: it adds no loss, and always counts as wrong
 

@@ -1,16 +1,19 @@
 """What a fitted task keeps in its file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from numbers import Integral
 from typing import Any, ClassVar
 
 import torch
+from sklearn.exceptions import NotFittedError
 
-from ..networks import TaskNetwork, Vocabulary
 from ..streams import PathLike
 from ..training.model_file import read_file, write_file
-from .inputs import Inputs
+from .catalog import tasks
+from .encoding.vectorizer import Vectorizer
+from .encoding.vocabulary import Vocabulary
+from .network import TaskNetwork
 from .settings import Settings
 
 # These say where and how loudly a run happens, not what it learns.
@@ -20,11 +23,10 @@ _INCIDENTAL = "device", "checkpoint", "verbose"
 class Saved(Settings):
     """The settings, and all that fitting adds to them."""
 
-    verb: ClassVar[str]  # on the command line and in saved files
     _learned: ClassVar[tuple[str, ...]] = ()  # the attributes that depend on the training targets
 
     network_: TaskNetwork
-    inputs_: Inputs
+    vectorizer_: Vectorizer
     history_: list[dict[str, float]]
     reading_: dict[str, Any]  # how the command line read the training files
 
@@ -34,7 +36,7 @@ class Saved(Settings):
         header = {
             "task": self.verb,
             "settings": self._saved_settings(),
-            "inputs": vars(self.inputs_) | {"vocabulary": _fields_of(self.inputs_.vocabulary)},
+            "inputs": vars(self.vectorizer_) | {"vocabulary": _fields_of(self.vectorizer_.vocabulary)},
             "learned": {name: getattr(self, name) for name in self._learned},
             "history": self.history_,
             "reading": self.reading_,
@@ -44,8 +46,6 @@ class Saved(Settings):
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "network_"):
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
 
     def _saved_settings(self) -> dict[str, Any]:
@@ -68,15 +68,15 @@ class Saved(Settings):
         """Take those back, removing them from `tensors`."""
 
 
-def load_task(path: PathLike, kinds: Sequence[Any], device: Any = "cpu") -> Any:
-    """The saved model, as the one of `kinds` that does its task."""
+def load(path: PathLike, device: Any = "cpu") -> Any:
+    """The estimator that `save` wrote. Loading runs no code from the file."""
     header, tensors = read_file(path, "model")
     try:
-        model = {kind.verb: kind for kind in kinds}[header["task"]](**header["settings"])
+        model = tasks()[header["task"]].estimator()(**header["settings"])
         model._check_settings()
         vocabulary = Vocabulary(**header["inputs"]["vocabulary"])
-        model.inputs_, model.history_ = (
-            Inputs(**header["inputs"] | {"vocabulary": vocabulary}),
+        model.vectorizer_, model.history_ = (
+            Vectorizer(**header["inputs"] | {"vocabulary": vocabulary}),
             header["history"],
         )
         model.reading_ = header["reading"]

@@ -1,63 +1,97 @@
-"""The keywords that every task takes."""
+"""The keywords that every task takes. `help()`, the command line and the manual quote their docstrings."""
 
-import os
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import torch
+from numpy.random import RandomState
 
 from ..checks import check_choice, check_positive
-from ..networks import ENCODERS
+from ..streams import PathLike
+from .catalog import tasks
+
+Encoder = Literal["child-sum", "nary", "top-down", "cross", "bidirectional"]
+_UPPER_LIMITS = {"dropout": 1, "validation_fraction": 1}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Settings:
-    """docs/tasks.md describes each. A task overrides the defaults that suit it badly."""
+    """A task adds keywords of its own, and overrides the defaults that suit it badly."""
 
-    encoder: str = "cross"
+    verb: ClassVar[str]  # the task's name on the command line and in saved files
+
+    encoder: Encoder = "cross"
+    """The Tree-LSTM that reads the trees."""
     hidden_size: int = 100
+    """The size of a node's state."""
     embedding_size: int = 64
+    """The size of a node's input, unless word vectors decide it."""
     max_children: int | None = None
-    forget: str = "full"
-    vectors: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    """For the N-ary encoder, the positions with weights of their own. Further children share the last.
+    By default as many as the widest training node has, up to 10,000 / hidden_size."""
+    forget: Literal["full", "diagonal"] = "full"
+    """For the N-ary encoder, whether a child's forget gate reads all its siblings, or the child alone."""
+    vectors: PathLike | Mapping[str, Any] | None = None
+    """Pretrained word vectors: a GloVe or word2vec file, or in Python a mapping from word to vector."""
     tune_vectors: bool = False
+    """Train the pretrained words' vectors too."""
     spelling: bool = False
-    inputs: str = "auto"
+    """Add learned vectors for a label's shape and its last three letters."""
+    inputs: Literal["auto", "all", "leaves", "features"] = "auto"
+    """The labels to read: all, the leaves', or none ("features"). "auto" hides those that give the
+    target away."""
     dropout: float = 0.1
+    """The share of inputs and outputs that training sets to zero."""
     epochs: int = 40
+    """The most passes over the training trees."""
     patience: int = 5
+    """Stop after this many epochs, and 150 steps at least, without a better validation metric or loss."""
     batch_size: int | None = None
+    """The trees in one update. By default a 64th of the training trees, from 16 to 64."""
     max_nodes: int = 20_000
+    """The nodes computed at once. Lower it to save memory: a larger batch is split, with the same result."""
     learning_rate: float = 5e-3
+    """Adam's step size."""
     weight_decay: float = 0.0
+    """The weight of the L2 penalty."""
     validation_fraction: float = 0.1
-    random_state: Any = 0
-    device: Any = "cpu"
-    checkpoint: str | os.PathLike[str] | None = None
+    """The share of the trees that decides when to stop, unless a validation set is given. Classes keep
+    their proportions. A share of under five trees is not set aside."""
+    random_state: int | RandomState | None = 0
+    """The seed. The same seed and number of threads give the same model."""
+    device: str | torch.device = "cpu"
+    """Where to compute: cpu, cuda, cuda:1 and so on."""
+    checkpoint: PathLike | None = None
+    """A file that training saves its progress to, and resumes from."""
     verbose: bool = False
+    """Show a progress bar."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if task := tasks().get(vars(cls).get("verb", "")):
+            entries = (f"{name}: {keyword.help}" for name, keyword in task.keywords.items())
+            wrapped = (
+                textwrap.fill(entry, 100, initial_indent=" " * 8, subsequent_indent=" " * 12)
+                for entry in entries
+            )
+            cls.__doc__ = f"{cls.__doc__}".rstrip() + "\n\n    Args:\n" + "\n".join(wrapped)
 
     def _check_settings(self) -> None:
-        check_choice("encoder", self.encoder, ENCODERS)
-        check_choice("forget", self.forget, ("full", "diagonal"))
-        check_choice("inputs", self.inputs, ("auto", "all", "leaves", "features"))
-        sizes = "hidden_size", "embedding_size", "epochs", "patience", "max_nodes"
-        check_positive(**{name: getattr(self, name) for name in sizes})
-        for name in "batch_size", "max_children":
-            if getattr(self, name) is not None:
-                check_positive(**{name: getattr(self, name)})
-        unbounded = float("inf")
-        limits = {
-            "dropout": 1,
-            "validation_fraction": 1,
-            "learning_rate": unbounded,
-            "weight_decay": unbounded,
-        }
-        for name, limit in limits.items():
+        for name, types, choices, *_ in tasks()[self.verb].keywords.values():
             value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 <= float(value) < limit:
-                raise ValueError(f"{name} must be at least 0 and below {limit}, not {value!r}")
+            if name == "random_state" or (value is None and "None" in types):
+                continue
+            if choices and (isinstance(value, str) or types <= {"Literal", "None"}):
+                check_choice(name, value, choices)
+            elif types <= {"int", "None"}:
+                check_positive(**{name: value})
+            elif types == {"float"}:
+                limit = _UPPER_LIMITS.get(name, float("inf"))
+                if not isinstance(value, Real) or not 0 <= float(value) < limit:
+                    raise ValueError(f"{name} must be at least 0 and below {limit}, not {value!r}")
         if isinstance(self.random_state, Integral):
             if not 0 <= int(self.random_state) < 2**63:
                 raise ValueError(f"random_state must be from 0 to 2**63 - 1, not {self.random_state}")

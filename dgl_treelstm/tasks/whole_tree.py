@@ -2,12 +2,20 @@
 
 from typing import Any
 
+from sklearn.metrics import accuracy_score, r2_score
+
 from ..trees.tree import Tree
-from .base import Task
-from .inputs import gives_away, has_scores_over_words
+from .encoding.vectorizer import gives_away, has_scores_over_words
+from .estimator import TreeEstimator
 
 
-class WholeTreeTask(Task):
+class WholeTreeEstimator(TreeEstimator):
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy or R². As in `fit`, the targets are by default the trees' own."""
+        trees, targets = self._paired(X, y)
+        metric = accuracy_score if self._metric == "accuracy" else r2_score
+        return float(metric(targets, self.predict(trees), sample_weight=sample_weight))  # type: ignore[attr-defined]
+
     def _own_targets(self, trees: list[Tree]) -> list[Any]:
         if all(tree.target is None for tree in trees):
             return _root_labels(trees)

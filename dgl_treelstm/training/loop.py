@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from ..networks import Examples, TaskNetwork
 from .checkpoint import Checkpoint
 from .optimizer import LazyAdam
 from .process_group import ProcessGroup
@@ -22,13 +22,13 @@ _MIN_PATIENCE_STEPS = 150
 class Trainer:
     """Trains `network`, and leaves it with the averaged weights of its best epoch.
 
-    `judge` takes the decoded outputs for `validation`, and returns the metric to maximise.
+    `metric` takes the decoded outputs for `validation`, and returns the metric to maximise.
     """
 
-    network: TaskNetwork
-    examples: Examples
-    validation: Examples | None
-    judge: Callable[[np.ndarray], float]
+    network: Any
+    examples: Any
+    validation: Any
+    metric: Callable[[np.ndarray], float]
     optimizer: LazyAdam
     epochs: int
     patience: int
@@ -61,7 +61,7 @@ class Trainer:
                 with self.optimizer.averaged():
                     if self.validation is not None:
                         outputs, loss = infer(self.network, self.validation, self.max_nodes, self.group)
-                        record |= {"validation": self.judge(outputs), "validation_loss": loss}
+                        record |= {"validation": self.metric(outputs), "validation_loss": loss}
                     if _best_epoch(history) == len(history) - 1:
                         for kept, parameter in zip(best, parameters, strict=True):
                             kept.copy_(parameter.detach())
@@ -124,7 +124,7 @@ def _stalled_epochs(history: list[dict[str, float]]) -> int:
 
 @torch.no_grad()
 def infer(
-    network: TaskNetwork, examples: Examples, max_nodes: int, group: ProcessGroup | None = None
+    network: Any, examples: Any, max_nodes: int, group: ProcessGroup | None = None
 ) -> tuple[np.ndarray, float]:
     """The decoded outputs for all examples in order, and their mean loss if they have targets."""
     network.eval()

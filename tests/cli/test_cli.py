@@ -124,7 +124,6 @@ def test_a_folder_for_each_class(capsys, tmp_path):
         ("train classify in.jsonl --out m.pt --epochs 0", "epochs"),
         ("train classify in.jsonl --out m.pt --device cuda:99", "cannot use device"),
         ("train regress in.jsonl --out m.pt", "tree 1: a target must be a finite number"),
-        ("train classify in.jsonl --out m.pt --rate 0.5", "--rate is for"),
         ("train prune in.jsonl --out m.pt --rate 50", "at most 1"),
         ("predict in.jsonl in.jsonl", "not a dgl-treelstm model"),
     ],

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 from dgl_treelstm import Tree, TreeClassifier, TreeEmbedder, load, parse_ids, read_vectors
 from dgl_treelstm.cli import main
-from dgl_treelstm.networks.batches import number_labels
 from dgl_treelstm.tasks.embedder.similarity import profiles
+from dgl_treelstm.tasks.encoding.examples import number_labels
 from dgl_treelstm.training import checkpoint, loop, model_file
 from dgl_treelstm.trees.forest import Forest
 
@@ -53,7 +53,7 @@ def run(capsys, *words):
     return capsys.readouterr().out
 
 
-def test_likeness_follows_shared_parts_and_their_order():
+def test_similarity_follows_shared_parts_and_their_order():
     sequences = "⿰言吾", "⿰言吾", "⿰日吾", "⿰吾日", "⿰日寺"
     same, relative, swapped, stranger = similarity([*(parse_ids(s, PARTS) for s in sequences), *GLYPHS])[
         0, 1:5
@@ -61,7 +61,7 @@ def test_likeness_follows_shared_parts_and_their_order():
     assert same == pytest.approx(1) and same > relative > swapped > stranger
 
 
-def test_likeness_ignores_numbering_and_takes_any_depth():
+def test_similarity_ignores_numbering_and_takes_any_depth():
     chain = Tree(range(-1, 19_999), ["a"] * 20_000)
     table = similarity([Tree([-1, 0, 0], "abc"), TINY[2], chain, TINY[0]])
     np.testing.assert_allclose([table[0, 1], *table.diagonal()], 1, atol=1e-3)
@@ -96,7 +96,7 @@ def test_it_is_a_transformer_for_any_trees():
         TreeEmbedder().similar("森")
 
 
-def test_features_count_towards_likeness():
+def test_features_count_towards_similarity():
     rng = np.random.default_rng(0)
     trees = [Tree([-1, 0], "ab", features=rng.normal(side, 0.1, (2, 3))) for side in [-1, 1] * 10]
     vectors = TreeEmbedder(**SMALL | {"epochs": 30}).fit_transform(trees)
@@ -107,7 +107,7 @@ def test_the_cap_on_nodes_counts_companions():
     examples = TreeEmbedder(**SMALL).prepare(GLYPHS).for_epoch(np.random.default_rng(0))
     runs = list(examples.split(np.arange(len(GLYPHS)), 50))
     assert sum(map(len, runs)) == len(GLYPHS)
-    assert max(len(examples.batch(trees).inputs) for trees in runs) <= 50
+    assert max(len(examples.batch(trees).rows) for trees in runs) <= 50
 
 
 def test_neighbours_are_the_nearest_by_euclidean_distance(model):

@@ -97,7 +97,7 @@ def test_three_trees_train_with_default_settings_and_keep_their_class_names(clas
 def test_a_class_with_one_example_stays_in_training():
     trees = [*phrases(80), Tree([-1, 0], ["NP", "odd"])]
     model = small("classify", **FAST).fit(trees, [*targets("classify", trees[:-1]), "odd"])
-    assert model.classes_.tolist() == ["cat", "dog", "odd"] and "odd" in model.inputs_.vocabulary.labels
+    assert model.classes_.tolist() == ["cat", "dog", "odd"] and "odd" in model.vectorizer_.vocabulary.labels
 
 
 def test_unseen_labels_use_a_trained_entry_and_every_child_of_a_wider_tree_counts():
@@ -146,7 +146,7 @@ def test_inner_labels_are_read_when_asked_for_or_harmless():
 def test_renamed_inner_labels_are_hidden_but_words_that_decide_their_tags_are_not():
     trees = phrases(40)
     y = [[label.lower() if label.isupper() else None for label in tree.labels] for tree in trees]
-    assert not small("relabel").fit(trees, y).inputs_.show_inner
+    assert not small("relabel").fit(trees, y).vectorizer_.show_inner
     y = [[f"tag of {label}" for label in tree.labels] for tree in trees]
     assert small("relabel", encoder="top-down", **FAST).fit(trees, y).score(trees, y) == 1
 
@@ -156,7 +156,7 @@ def test_a_new_word_is_predicted_through_its_vector_without_the_file(tune, tmp_p
     file = tmp_path / "vectors.txt"
     file.write_text("cat 3 0\ndog 0 3\nthe 0 0\nkitten 2.9 0.1\npuppy 0.1 2.9\n")
     model = fitted("classify", vectors=file, tune_vectors=tune, **FAST)
-    assert ("cat" in model.inputs_.vocabulary.labels) == tune
+    assert ("cat" in model.vectorizer_.vocabulary.labels) == tune
     model.save(tmp_path / "model.pt")
     file.unlink()
     test = [Tree([-1, 0, 1, 0, 3], ["NP", "DT", "the", "NN", word]) for word in ("Kitten", "puppy")]

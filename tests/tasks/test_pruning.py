@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from samples import fitted
 
 from dgl_treelstm import Tree
-from dgl_treelstm.tasks.pruning import align, compression_metrics, surviving_leaves, trade_off
+from dgl_treelstm.tasks.pruner import align, compression_metrics, surviving_leaves, trade_off
 
 TREE = Tree([-1, 0, 1, 1, 0, 4], ["S", "NP", "big", "cat", "VP", "sat"])
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from samples import ENCODERS, phrases, small
 
 from dgl_treelstm import Tree, to_graph
-from dgl_treelstm.networks.sharing import merge_repeats
 from dgl_treelstm.nn.edge_index import ordered_edges
 from dgl_treelstm.nn.plain import rows_of
+from dgl_treelstm.tasks.encoding.sharing import merge_repeats
 from dgl_treelstm.training.optimizer import LazyAdam
 from dgl_treelstm.training.process_group import ProcessGroup
 from dgl_treelstm.trees.forest import Forest
@@ -29,7 +29,7 @@ def test_sharing_repeats_changes_no_value_or_gradient(encoder, trees, inputs):
     batch = model.prepare(trees, range(len(trees))).batch(range(len(trees)))
     network = model.network_.encoder
     states, rows = network(batch)
-    feat = rows_of(network.embedding(batch.entries), batch.inputs)
+    feat = rows_of(network.embedding(batch.entries), batch.rows)
     expected = network.layer(to_graph(trees, network.layer.direction), feat)
     upstream = torch.randn_like(expected)
 

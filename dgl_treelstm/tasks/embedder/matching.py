@@ -9,8 +9,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from ...networks.batches import Batch, Examples
-from ...networks.heads import TaskNetwork
+from ..encoding.examples import Batch, Examples
+from ..network import TaskNetwork
 from .similarity import profiles
 
 _CANDIDATES = 6
@@ -31,7 +31,7 @@ class PairedExamples(Examples):
 
     @classmethod
     def of(cls, examples: Examples) -> "PairedExamples":
-        table = profiles(examples.forest, examples.inputs, examples.features)
+        table = profiles(examples.forest, examples.rows, examples.features)
         pairs = _with_companions(np.arange(len(examples)), table, np.random.default_rng(0))
         return cls(**vars(examples), profiles=table, pairs=pairs)
 

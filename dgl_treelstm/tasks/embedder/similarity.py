@@ -6,9 +6,9 @@ Each tree gets a long, sparse profile of length 1. The product of two profiles i
 import numpy as np
 from scipy import sparse
 
-from ...networks.sharing import merge_repeats
 from ...nn.edge_index import EdgeIndex, ordered_edges
 from ...trees.forest import Forest
+from ..encoding.sharing import merge_repeats
 
 # How much each view of a tree counts.
 _PARTS, _PLACED_PARTS, _LAYOUT, _COMPLEXITY, _FEATURES = 0.42, 0.1, 0.12, 0.36, 0.5

@@ -4,16 +4,33 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import torch
+from sklearn.base import RegressorMixin
+from sklearn.metrics import mean_squared_error, r2_score
+from torch import Tensor
 
-from ..networks import RegressorNetwork, TaskNetwork, TreeEncoder
 from ..trees.tree import Tree
-from .whole_tree import WholeTreeTask
+from .encoding.encoder import TreeEncoder
+from .encoding.examples import Batch
+from .network import TaskNetwork
+from .whole_tree import WholeTreeEstimator
 
 
-class Regression(WholeTreeTask):
+class RegressorNetwork(TaskNetwork):
+    """Standardised numbers for each tree."""
+
+    def loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        return (scores - torch.as_tensor(batch.targets).to(scores)).square().mean(1).sum()
+
+
+class TreeRegressor(RegressorMixin, WholeTreeEstimator):
+    """Predicts a number, or a row of numbers, for each tree."""
+
     verb = "regress"
     _metric = "r2"
     _learned = ("target_mean_", "target_scale_")
+
+    score = WholeTreeEstimator.score
 
     def predict(self, X: Iterable[Tree]) -> np.ndarray:
         """Each tree's number, or row of numbers."""
@@ -50,8 +67,6 @@ class Regression(WholeTreeTask):
     def _metrics(
         self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
     ) -> dict[str, float]:
-        from sklearn.metrics import mean_squared_error, r2_score
-
         predicted = self._rescaled(outputs)
         # R² is undefined for one tree, and then the error alone must decide.
         r2 = r2_score(targets, predicted) if len(targets) > 1 else 0.0

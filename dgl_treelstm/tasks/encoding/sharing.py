@@ -6,9 +6,9 @@ merged, which changes no value and no gradient. Nothing is kept from one batch t
 
 import numpy as np
 
-from ..native.indexing import distinct, group
-from ..native.jit import kernel
-from ..nn.edge_index import EdgeIndex
+from ...native.indexing import distinct, group
+from ...native.jit import kernel
+from ...nn.edge_index import EdgeIndex
 
 
 def merge_repeats(edges: EdgeIndex, inputs: np.ndarray) -> tuple[EdgeIndex, np.ndarray, np.ndarray]:

@@ -9,25 +9,29 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import psutil
 import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
-from ..networks import ENCODERS, Examples, LabelEmbedding, TaskNetwork, TreeEncoder
 from ..training.checkpoint import Checkpoint
 from ..training.loop import Trainer, infer
 from ..training.optimizer import LazyAdam
 from ..training.process_group import ProcessGroup
 from ..trees.forest import as_trees
 from ..trees.tree import Tree
-from .inputs import Inputs, name_of
+from .encoding.encoder import ENCODERS, LabelEmbedding, TreeEncoder
+from .encoding.examples import Examples
+from .encoding.vectorizer import Vectorizer, name_of
+from .network import TaskNetwork
 from .saving import Saved
 from .settings import available_device
 
-Self = TypeVar("Self", bound="Task")
+Self = TypeVar("Self", bound="TreeEstimator")
 # Training holds the weights, their gradient, two moments, the average and the best average.
 _COPIES_IN_TRAINING = 6
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Task(Saved):
+class TreeEstimator(Saved, BaseEstimator):
     """A task says what its targets are, which network learns them, and how to score the result."""
 
     _metric: ClassVar[str] = "accuracy"
@@ -65,7 +69,9 @@ class Task(Saved):
                 network=network,
                 examples=examples,
                 validation=held_examples,
-                judge=lambda outputs: self._judge(outputs, held_examples, held_trees, held_targets),
+                metric=lambda outputs: self._validation_metric(
+                    outputs, held_examples, held_trees, held_targets
+                ),
                 optimizer=LazyAdam(network.parameters(), self.learning_rate, self.weight_decay),
                 epochs=self._epochs(examples),
                 patience=self.patience,
@@ -105,6 +111,14 @@ class Task(Saved):
             self.network_.to(checked)
         return self
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
     def _epochs(self, examples: Examples) -> int:
         return self.epochs
 
@@ -139,7 +153,7 @@ class Task(Saved):
         if self.encoder != "nary":
             return {}
         return {
-            "max_children": self.inputs_.max_children,
+            "max_children": self.vectorizer_.max_children,
             "forget": self.forget,
             "overflow": "share",
             "sparse": True,
@@ -150,7 +164,9 @@ class Task(Saved):
     ) -> dict[str, float]:
         raise NotImplementedError
 
-    def _judge(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
+    def _validation_metric(
+        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
+    ) -> float:
         """What early stopping maximises."""
         return self._metrics(outputs, examples, trees, targets)[self._metric]
 
@@ -178,16 +194,16 @@ class Task(Saved):
         shown = {"all": (True, True), "leaves": (True, False), "features": (False, False)}.get(self.inputs)
         shown = shown or self._safe_labels(trees, targets)
         trees, targets = _where(trees, training), _where(targets, training)
-        self.inputs_, vectors = Inputs.learn(trees, self, *shown)
+        self.vectorizer_, vectors = Vectorizer.learn(trees, self, *shown)
         examples, device = self._examples(trees, targets), available_device(self.device)
         self._check_memory(device)
         network = self._network()
-        network.encoder.embedding.initialise(self.inputs_.vocabulary, vectors)
+        network.encoder.embedding.initialise(self.vectorizer_.vocabulary, vectors)
         self.network_ = network.to(device)
         return examples
 
     def _network(self) -> TaskNetwork:
-        inputs = self.inputs_
+        inputs = self.vectorizer_
         size = inputs.embedding_size + inputs.feature_size
         layer = ENCODERS[self.encoder](size, self.hidden_size, **self._layer_options())
         return self._head(
@@ -208,7 +224,7 @@ class Task(Saved):
             )
 
     def _examples(self, trees: list[Tree], targets: list[Any]) -> Examples:
-        examples = self.inputs_.encode(trees)
+        examples = self.vectorizer_.encode(trees)
         examples.targets, examples.per_node = self._encode_targets(trees, targets), self._per_node
         return examples
 
@@ -216,7 +232,7 @@ class Task(Saved):
         """The trees, their encoding, and the network's decoded outputs."""
         self._check_fitted()
         trees = as_trees(X)
-        examples = self.inputs_.encode(trees)
+        examples = self.vectorizer_.encode(trees)
         if not trees:
             return (
                 trees,
@@ -228,8 +244,6 @@ class Task(Saved):
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
-        from sklearn.utils import check_random_state
-
         return int(check_random_state(self.random_state).randint(2**31))
 
     def _run_name(self, *sets: Examples | None) -> str:
@@ -240,7 +254,7 @@ class Task(Saved):
         for examples in filter(None, sets):
             for array in (
                 *examples.forest,
-                examples.inputs,
+                examples.rows,
                 examples.entries,
                 examples.features,
                 examples.targets,

@@ -2,46 +2,45 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from sklearn.base import TransformerMixin
 
-from ..checks import check_positive
-from ..formats.vectors import write_vectors
-from ..networks import Examples, TaskNetwork, TreeEncoder
-from ..streams import PathLike, excerpt
-from ..trees.forest import as_trees
-from ..trees.tree import Tree
-from .base import Task
-from .embedder.matching import EmbedderNetwork, PairedExamples
-from .embedder.search import Index, Neighbour
-from .embedder.similarity import profiles
+from ...checks import check_positive
+from ...formats.vectors import write_vectors
+from ...streams import PathLike, excerpt
+from ...trees.forest import as_trees
+from ...trees.tree import Tree
+from ..encoding.encoder import TreeEncoder
+from ..encoding.examples import Examples
+from ..estimator import TreeEstimator
+from ..network import TaskNetwork
+from .matching import EmbedderNetwork, PairedExamples
+from .search import Index, Neighbour
+from .similarity import profiles
 
-Self = TypeVar("Self", bound="Embedding")
+Self = TypeVar("Self", bound="TreeEmbedder")
 # By default a run takes about this many steps, but no fewer and no more epochs than these.
 _STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 3000, 4, 100
 _SCORED_TREES, _SCORED_NEIGHBOURS = 200, 10
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Embedding(Task):
-    """A vector has `hidden_size` numbers and length 1. docs/glyphs.md describes what it learns."""
+class TreeEmbedder(TransformerMixin, TreeEstimator):
+    """Learns a vector of length 1 for each tree, and finds similar trees."""
 
     verb = "embed"
     _metric = "recall"
 
-    encoder: str = "cross"
     hidden_size: int = 128
-    embedding_size: int = 64
-    spelling: bool = False
     dropout: float = 0.0
     epochs: int | None = None  # type: ignore[assignment]
     batch_size: int = 64
     max_nodes: int = 50_000
     learning_rate: float = 6e-3
-    weight_decay: float = 0.0
     validation_fraction: float = 0.0
 
     def fit(
@@ -88,7 +87,7 @@ class Embedding(Task):
         if isinstance(query, str):
             if (row := index.row_of(query.strip())) is not None:
                 return index.nearest(index.vectors[row], k, among, skip=row)
-            query = index.spell(query, self.inputs_.vocabulary.labels)
+            query = index.spell(query, self.vectorizer_.vocabulary.labels)
         if not isinstance(query, Tree):
             raise ValueError(f"a query must be a name, a sequence or a Tree, not {excerpt(query)}")
         return index.nearest(self.transform([query])[0], k, among)
@@ -103,9 +102,6 @@ class Embedding(Task):
         if not hasattr(self, "index_"):
             raise ValueError("no trees are indexed yet: call index(trees) first")
         return self.index_
-
-    def _check_settings(self) -> None:
-        Task._check_settings(replace(self, epochs=1) if self.epochs is None else self)
 
     def _epochs(self, examples: Examples) -> int:
         steps = math.ceil(len(examples) / self.batch_size)
@@ -122,7 +118,7 @@ class Embedding(Task):
         return PairedExamples.of(super()._prepare(trees, targets, training))
 
     def _examples(self, trees: list[Tree], targets: list[Any]) -> Examples:
-        return self.inputs_.encode(trees)
+        return self.vectorizer_.encode(trees)
 
     def _head(self, encoder: TreeEncoder) -> TaskNetwork:
         return EmbedderNetwork(encoder, self.hidden_size)
@@ -133,7 +129,7 @@ class Embedding(Task):
         """How well the vectors keep the trees' similarity, seen from evenly spaced trees."""
         if len(trees) < 2:
             raise ValueError("an embedding is scored by comparing trees with each other: give at least two")
-        table = profiles(examples.forest, examples.inputs, examples.features)
+        table = profiles(examples.forest, examples.rows, examples.features)
         columns, k = table.T.tocsr(), min(_SCORED_NEIGHBOURS, len(trees) - 1)
         recalls, errors = [], []
         for row in range(0, len(trees), math.ceil(len(trees) / _SCORED_TREES)):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..native.indexing import distinct
-from ..trees.forest import Forest
-from ..trees.tree import Tree
+from ...native.indexing import distinct
+from ...trees.forest import Forest
+from ...trees.tree import Tree
 from .vocabulary import OWN, PRETRAINED, UNKNOWN
 
 UNLABELLED = -1
@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     """What a task network takes."""
 
     forest: Forest
-    inputs: np.ndarray  # per node: its row of `entries`, or -1 where its label is hidden
+    rows: np.ndarray  # per node: its row of `entries`, or -1 where its label is hidden
     entries: np.ndarray  # per distinct label, as from `Vocabulary.entries`
     features: np.ndarray | None
     targets: np.ndarray | None  # per tree or per node
@@ -32,7 +32,7 @@ class Examples:
     """A whole set of trees, with the fields of `Batch`."""
 
     forest: Forest
-    inputs: np.ndarray
+    rows: np.ndarray
     entries: np.ndarray
     features: np.ndarray | None
     targets: np.ndarray | None = None
@@ -47,12 +47,12 @@ class Examples:
         if len(trees) and not 0 <= trees.min() <= trees.max() < len(self):
             raise IndexError(f"tree numbers must run from 0 to {len(self) - 1}")
         forest, nodes = self.forest.select(trees)
-        inputs = self.inputs[nodes]
-        shown = inputs >= 0
-        labels, inputs[shown] = distinct(inputs[shown], len(self.entries))
+        rows = self.rows[nodes]
+        shown = rows >= 0
+        labels, rows[shown] = distinct(rows[shown], len(self.entries))
         features = None if self.features is None else self.features[nodes]
         targets = None if self.targets is None else self.targets[nodes if self.per_node else trees]
-        return Batch(forest, inputs, self.entries[labels], features, targets)
+        return Batch(forest, rows, self.entries[labels], features, targets)
 
     def target_counts(self) -> np.ndarray:
         """How many terms each tree adds to the loss."""
@@ -77,12 +77,12 @@ class Examples:
 
     def for_epoch(self, rng: np.random.Generator) -> "Examples":
         """The examples to train on for one epoch: rare labels are sometimes shown as unknown."""
-        counts = np.bincount(self.inputs + 1)[self.inputs + 1]
-        masked = (rng.random(len(counts)) * (_UNKNOWN_WEIGHT + counts) < _UNKNOWN_WEIGHT) & (self.inputs >= 0)
+        counts = np.bincount(self.rows + 1)[self.rows + 1]
+        masked = (rng.random(len(counts)) * (_UNKNOWN_WEIGHT + counts) < _UNKNOWN_WEIGHT) & (self.rows >= 0)
         unknown = self.entries.copy()
         unknown[:, [PRETRAINED, OWN]] = 0, UNKNOWN
         entries = np.concatenate((self.entries, unknown))
-        return replace(self, inputs=self.inputs + len(unknown) * masked, entries=entries)
+        return replace(self, rows=self.rows + len(unknown) * masked, entries=entries)
 
 
 def number_labels(trees: Sequence[Tree], shown: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -91,8 +91,8 @@ def number_labels(trees: Sequence[Tree], shown: np.ndarray) -> tuple[list[str], 
     if len(labels) != len(shown):
         raise ValueError("a tree's labels were changed and no longer match its nodes: build a new Tree")
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
-    inputs = np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
-    used, inputs[shown] = distinct(inputs[shown], len(numbers))
-    inputs[~shown] = -1
+    rows = np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+    used, rows[shown] = distinct(rows[shown], len(numbers))
+    rows[~shown] = -1
     names = list(numbers)
-    return [names[number] for number in used.tolist()], inputs
+    return [names[number] for number in used.tolist()], rows

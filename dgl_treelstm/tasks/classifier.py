@@ -4,20 +4,47 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from torch import Tensor
+from torch.nn import functional
 
-from ..networks import ClassifierNetwork, TaskNetwork, TreeEncoder
 from ..trees.tree import Tree
 from .classes import checked_class, class_array, class_numbers
-from .whole_tree import WholeTreeTask
+from .encoding.encoder import TreeEncoder
+from .encoding.examples import UNLABELLED, Batch
+from .network import TaskNetwork
+from .whole_tree import WholeTreeEstimator
 
 
-class Classification(WholeTreeTask):
+class ClassifierNetwork(TaskNetwork):
+    """Class scores for each tree. `decode` gives probabilities."""
+
+    def loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        targets = torch.as_tensor(batch.targets, device=scores.device).clamp(min=UNLABELLED)
+        return functional.cross_entropy(scores, targets, ignore_index=UNLABELLED, reduction="sum")
+
+    def decode(self, scores: Tensor) -> Tensor:
+        return scores.softmax(1)
+
+
+class TreeClassifier(ClassifierMixin, WholeTreeEstimator):
+    """Predicts a class for each tree.
+
+    >>> from dgl_treelstm import Tree
+    >>> trees = [Tree([-1, 0, 0], ["pair", *words]) for words in ("ab", "ba")]
+    >>> TreeClassifier().fit(trees, ["sorted", "reversed"]).predict(trees).tolist()
+    ['sorted', 'reversed']
+    """
+
     verb = "classify"
     _learned = ("classes_",)
 
     def predict_proba(self, X: Iterable[Tree]) -> np.ndarray:
         """(trees, classes) probabilities, in the order of `classes_`."""
         return self._outputs(X)[2]
+
+    score = WholeTreeEstimator.score
 
     def predict(self, X: Iterable[Tree]) -> np.ndarray:
         """Each tree's most probable class."""

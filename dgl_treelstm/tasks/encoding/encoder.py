@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..nn.edge_index import EdgeIndex, ordered_edges
-from ..nn.layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, Layer, TopDownTreeLSTM, sibling_places
-from ..nn.plain import rows_of
-from ..trees.forest import Forest
-from .batches import Batch
+from ...nn.edge_index import EdgeIndex, ordered_edges
+from ...nn.layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, Layer, TopDownTreeLSTM, sibling_places
+from ...nn.plain import rows_of
+from ...trees.forest import Forest
+from .examples import Batch
 from .sharing import merge_repeats
 from .vocabulary import OWN, PRETRAINED, Vocabulary
 
@@ -93,8 +93,8 @@ class TreeEncoder(nn.Module):
         """A table of distinct inputs, and each node's row in it."""
         labels = self.embedding(batch.entries)
         if batch.features is None:
-            return self.dropout(labels), batch.inputs
-        joined = torch.cat((rows_of(labels, batch.inputs), torch.from_numpy(batch.features).to(labels)), 1)
+            return self.dropout(labels), batch.rows
+        joined = torch.cat((rows_of(labels, batch.rows), torch.from_numpy(batch.features).to(labels)), 1)
         return self.dropout(joined), np.arange(len(joined))
 
 

@@ -4,26 +4,50 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import torch
 from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+from torch.nn import functional
 
-from ..networks import Examples, PrunerNetwork, TaskNetwork, TreeEncoder
 from ..training.loop import infer
 from ..trees.tree import Tree
-from .base import Task, as_list
+from .encoding.encoder import TreeEncoder
+from .encoding.examples import Batch, Examples
+from .estimator import TreeEstimator, as_list
+from .labeler import LabelerNetwork
+from .network import TaskNetwork
+from .settings import Encoder
+
+
+class PrunerNetwork(LabelerNetwork):
+    """One score for each node. `decode` gives the probability that it stays."""
+
+    def __init__(self, encoder: TreeEncoder) -> None:
+        super().__init__(encoder, 1)
+
+    def loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        targets = torch.as_tensor(batch.targets).to(scores)
+        return functional.binary_cross_entropy_with_logits(scores[:, 0], targets, reduction="sum")
+
+    def decode(self, scores: Tensor) -> Tensor:
+        return scores[:, 0].sigmoid()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Pruning(Task):
+class TreePruner(TreeEstimator):
+    """Keeps some of each tree's words."""
+
     verb = "prune"
     _per_node = True
 
-    encoder: str = "bidirectional"
+    encoder: Encoder = "bidirectional"
     spelling: bool = True
     dropout: float = 0.4
-    rate: float | str | None = "references"
+    rate: float | Literal["references"] | None = "references"
+    """The share of the words to keep."""
 
     def predict(self, X: Iterable[Tree]) -> list[Tree]:
         """The pruned trees. Their `node_targets` give each node's number in the tree that it came from."""
@@ -43,7 +67,7 @@ class Pruning(Task):
         return self.evaluate(X, y)["accuracy"]
 
     def _check_settings(self) -> None:
-        Task._check_settings(self)
+        TreeEstimator._check_settings(self)
         if self.rate not in ("references", None) and not (isinstance(self.rate, Real) and 0 < self.rate <= 1):
             raise ValueError(f'rate must be "references", None, or above 0 and at most 1, not {self.rate!r}')
 
@@ -76,7 +100,9 @@ class Pruning(Task):
         kept = [[tree.labels[leaf] for leaf in surviving_leaves(tree, keep)] for tree, keep in pairs]
         return compression_metrics([tree.leaves() for tree in trees], kept, targets)
 
-    def _judge(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
+    def _validation_metric(
+        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
+    ) -> float:
         shifted = 1 / (1 + np.exp(-_logits(outputs) - self._shift(outputs, examples, trees, targets)))
         return trade_off(self._metrics(shifted, examples, trees, targets))
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.vectors import read_vectors
-from ..networks import Examples, Vocabulary
-from ..networks.batches import number_labels
-from ..trees.forest import Forest
-from ..trees.tree import Tree
-from .settings import Settings
+from ...formats.vectors import read_vectors
+from ...trees.forest import Forest
+from ...trees.tree import Tree
+from ..settings import Settings
+from .examples import Examples, number_labels
+from .vocabulary import Vocabulary
 
 # Beside the training words, a model keeps this many vectors from the top of the file, for new words.
 SPARE_VECTORS = 100_000
@@ -22,7 +22,7 @@ _NARY_WEIGHTS = 100_000_000
 
 
 @dataclass
-class Inputs:
+class Vectorizer:
     vocabulary: Vocabulary
     show_leaves: bool
     show_inner: bool
@@ -33,7 +33,7 @@ class Inputs:
     @classmethod
     def learn(
         cls, trees: Sequence[Tree], settings: Settings, show_leaves: bool, show_inner: bool
-    ) -> tuple["Inputs", np.ndarray | None]:
+    ) -> tuple["Vectorizer", np.ndarray | None]:
         """The inputs for these training trees, and the pretrained vectors of the vocabulary's words."""
         forest = Forest.of(trees)
         inner = forest.is_inner

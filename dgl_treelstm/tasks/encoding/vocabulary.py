@@ -28,11 +28,13 @@ class Vocabulary:
     ) -> "Vocabulary":
         """The vocabulary of these distinct labels. Those in `frozen` learn nothing if they have a vector."""
         labels, known = list(labels), set(words)
-        counts = Counter(clue for label in labels for clue in _clues(label)) if spelling else Counter()
+        counts = (
+            Counter(trait for label in labels for trait in _spelling_of(label)) if spelling else Counter()
+        )
         return cls(
             words,
             [label for label in labels if label not in frozen or known.isdisjoint((label, label.lower()))],
-            [clue for clue, count in counts.items() if count >= 5],
+            [trait for trait, count in counts.items() if count >= 5],
         )
 
     @property
@@ -53,11 +55,11 @@ class Vocabulary:
         entries[:, OWN] = [own.get(label, 0) for label in labels]
         entries[~entries.any(1), OWN] = UNKNOWN
         if spellings and len(labels):
-            entries[:, 2:] = [[spellings.get(clue, 0) for clue in _clues(label)] for label in labels]
+            entries[:, 2:] = [[spellings.get(trait, 0) for trait in _spelling_of(label)] for label in labels]
         return entries
 
 
-def _clues(label: str) -> tuple[str, str]:
+def _spelling_of(label: str) -> tuple[str, str]:
     """A word's shape and ending, which say much about a word that is new: "Sox9" is "Aa0" and "ox9"."""
     shape = "".join("A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in label)
     return "shape " + _REPEATS.sub(r"\1", shape)[:5], "ending " + label[-3:].lower()

@@ -3,32 +3,54 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from torch import Tensor
+from torch.nn import functional
 
-from ..checks import check_choice
-from ..networks import LabelerNetwork, TaskNetwork, TreeEncoder
-from ..networks.batches import UNLABELLED
 from ..trees.forest import Forest
 from ..trees.tree import Tree
-from .base import Task, as_list
 from .classes import checked_class, class_array, class_numbers
-from .inputs import gives_away, has_scores_over_words
+from .classifier import ClassifierNetwork
+from .encoding.encoder import TreeEncoder, take
+from .encoding.examples import UNLABELLED, Batch
+from .encoding.vectorizer import gives_away, has_scores_over_words
+from .estimator import TreeEstimator, as_list
+from .network import TaskNetwork
+from .settings import Encoder
+
+
+class LabelerNetwork(ClassifierNetwork):
+    """Class scores for each node. With `inner_only`, the leaves' are zeros, and cost nothing."""
+
+    def __init__(self, encoder: TreeEncoder, outputs: int, inner_only: bool = False) -> None:
+        super().__init__(encoder, outputs)
+        self.inner_only = inner_only
+
+    def forward(self, batch: Batch) -> Tensor:
+        wanted = batch.forest.is_inner | (not self.inner_only)
+        states, rows = self.encoder(batch, wanted)
+        all_rows = np.full(len(wanted), len(states))
+        all_rows[wanted] = rows
+        return take(functional.pad(self.head(self.encoder.dropout(states)), (0, 0, 0, 1)), all_rows)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Relabelling(Task):
+class NodeLabeler(TreeEstimator):
+    """Predicts a class for each node."""
+
     verb = "relabel"
     _per_node = True
     _learned = ("classes_", "inner_only_")
 
-    encoder: str = "bidirectional"
+    encoder: Encoder = "bidirectional"
     spelling: bool = True
     dropout: float = 0.2
     epochs: int = 20
     patience: int = 3
-    metric: str = "accuracy"
+    metric: Literal["accuracy", "node_accuracy", "root_accuracy"] = "accuracy"
+    """What early stopping maximises, and `score` gives."""
 
     def predict(self, X: Iterable[Tree]) -> list[Tree]:
         """The trees with the predicted labels, in the same shape and numbering.
@@ -56,10 +78,6 @@ class Relabelling(Task):
     def score(self, X: Iterable[Tree], y: Any = None) -> float:
         """The figure that `metric` names: by default the accuracy within each tree, averaged."""
         return self._chosen(self.evaluate(X, y))
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("metric", self.metric, ("accuracy", "node_accuracy", "root_accuracy"))
 
     def _own_targets(self, trees: list[Tree]) -> list[Any]:
         if any(tree.node_targets is not None for tree in trees):
@@ -101,7 +119,7 @@ class Relabelling(Task):
 
     def _layer_options(self) -> dict[str, Any]:
         if self.encoder == "bidirectional" and self.inner_only_:
-            return {"reread_input": self.inputs_.show_inner or self.inputs_.feature_size > 0}
+            return {"reread_input": self.vectorizer_.show_inner or self.vectorizer_.feature_size > 0}
         return super()._layer_options()
 
     def _head(self, encoder: TreeEncoder) -> TaskNetwork:
@@ -124,7 +142,9 @@ class Relabelling(Task):
         parts = {name: float(right[nodes].mean()) for name, nodes in groups.items() if nodes.any()}
         return {"accuracy": float(per_tree.mean())} | parts
 
-    def _judge(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
+    def _validation_metric(
+        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
+    ) -> float:
         if not examples.target_counts().any():
             return 0.0  # Few nodes are labelled and the split got none, so the last epoch wins.
         return self._chosen(self._metrics(outputs, examples, trees, targets))

@@ -1,0 +1,1 @@
+"""From trees to numbers, and from those to the nodes' states."""
