@@ -109,8 +109,8 @@ class Backend(ABC):
         filled = -1
         # Of the spans that start at one block, the last covers the others.
         for span in self.spans(sparse)[::-1].tolist():
-            inputs, terms, blocks = run_of(span, operands, d_terms, out)
-            blocks.addmm_(terms.T, inputs, beta=int(span[BLOCK] == filled))
+            summed, terms, blocks = run_of(span, operands, d_terms, out)
+            blocks.addmm_(terms.T, summed, beta=int(span[BLOCK] == filled))
             filled = span[BLOCK]
 
 

@@ -7,16 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..nn.cells import LSTMCell, Weights, Wiring
-from ..nn.edge_index import EdgeIndex
 from .backend import Backend
 from .choice import backend_for
 from .frontiers import FrontierGraph
 from .layout import Layout, lay_out
 from .schedule import Buffers, Gradients
+from .wiring import Weights, Wiring
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     wiring: Wiring
     nodes: int
     sparse: bool
@@ -24,17 +23,8 @@ class _Job(NamedTuple):
     autocast: torch.dtype | None
 
 
-def propagate(
-    cell: LSTMCell,
-    edges: EdgeIndex,
-    feat: Tensor,
-    inputs: np.ndarray | None,
-    with_memory: bool,
-    autocast: torch.dtype | None,
-) -> tuple[Tensor, Tensor | None]:
-    """Every node's `h`, and its `c` if asked. `inputs` is as in the plain engine."""
-    wiring = cell.wiring(edges, np.arange(edges.size) if inputs is None else inputs)
-    job, weights = _Job(wiring, edges.size, cell.sparse, with_memory, autocast), cell.weights()
+def propagate(job: Job, feat: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
+    """Every node's `h`, and its `c` if asked."""
     if feat.dtype in (torch.float16, torch.bfloat16):
         # The memory adds up over a whole tree, which needs float32.
         wide: Any = [weight if weight is None else weight.float() for weight in weights]
@@ -43,7 +33,7 @@ def propagate(
     return _run(job, feat, weights)
 
 
-def _run(job: _Job, feat: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
+def _run(job: Job, feat: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
     if torch.is_grad_enabled():
         return _Propagate.apply(job, feat, *weights)
     return _ForwardPass(job, feat, weights).results()
@@ -52,7 +42,7 @@ def _run(job: _Job, feat: Tensor, weights: Weights) -> tuple[Tensor, Tensor | No
 class _ForwardPass:
     """One run of `prop_nodes_topo`, which leaves `backend` and `buffers` behind."""
 
-    def __init__(self, job: _Job, feat: Tensor, weights: Weights) -> None:
+    def __init__(self, job: Job, feat: Tensor, weights: Weights) -> None:
         self.job, self.feat, self.weights = job, feat, weights
         dgl.prop_nodes_topo(FrontierGraph(job.wiring, self._lay_out), None, self._reduce)
 
@@ -83,7 +73,7 @@ class _ForwardPass:
 
 class _Propagate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, job: _Job, feat: Tensor, *weights: Any) -> tuple[Tensor, Tensor | None]:
+    def forward(ctx: Any, job: Job, feat: Tensor, *weights: Any) -> tuple[Tensor, Tensor | None]:
         done = _ForwardPass(job, feat, Weights(*weights))
         buffers = done.buffers
         ctx.job, ctx.backend, ctx.terms_overwritten = job, done.backend, False

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from dgl.heterograph_index import create_unitgraph_from_coo
 
-from ..nn.cells import Wiring
+from .wiring import Wiring
 
 
 class FrontierGraph(dgl.DGLGraph):
@@ -22,7 +22,7 @@ class FrontierGraph(dgl.DGLGraph):
     device = torch.device("cpu")  # `prop_nodes_topo` asks once for every level.
 
     def __init__(self, wiring: Wiring, lay_out: Callable[[np.ndarray, np.ndarray], None]) -> None:
-        size = len(wiring.inputs)
+        size = len(wiring.rows)
         ends = torch.from_numpy(wiring.earlier_steps), torch.from_numpy(wiring.later_steps)
         super().__init__(create_unitgraph_from_coo(1, size, size, *ends, ["coo", "csr", "csc"]))
         self._lay_out = lay_out

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..native.indexing import group
 from ..native.jit import kernel
-from ..nn.cells import Wiring
 from .schedule import BLOCK, BLOCKS, OPERAND, ROWS, TERM, Schedule
+from .wiring import Wiring
 
 
 class Layout(NamedTuple):
@@ -96,14 +96,14 @@ def _place_inputs(wiring: Wiring, steps: np.ndarray, feature_rows: int) -> tuple
     forget_terms, forget_rows = np.zeros(feature_rows, np.int64), np.empty(feature_rows, np.int64)
     count = 0
     for step in wiring.memory_steps:
-        row = wiring.inputs[step]
+        row = wiring.rows[step]
         if row >= 0 and forget_terms[row] == 0:
             forget_terms[row], forget_rows[count] = 3 * feature_rows + count, row
             count += 1
     bias_term = product_term = 3 * feature_rows + count
     gates, forgets = np.empty(len(steps), np.int64), np.empty(len(steps), np.int64)
     for place, step in enumerate(steps):
-        row = wiring.inputs[step]
+        row = wiring.rows[step]
         if row >= 0:
             gates[place], forgets[place] = 3 * row, forget_terms[row]
         else:

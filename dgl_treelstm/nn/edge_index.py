@@ -20,12 +20,12 @@ class EdgeIndex(NamedTuple):
     positions: np.ndarray
 
     def reversed(self) -> "EdgeIndex":
-        """The parent-to-child links of a child-to-parent forest."""
+        """The parent-to-child edges of a child-to-parent forest."""
         return ordered_edges(self.size, self.targets, self.sources)
 
 
 def ordered_edges(size: int, sources: np.ndarray, targets: np.ndarray) -> EdgeIndex:
-    """EdgeIndex in which a node's incoming edges keep the order given."""
+    """An edge index in which a node's incoming edges keep the order given."""
     order = group(targets, size)[1]
     targets = targets[order]
     return EdgeIndex(size, sources[order], targets, ranks_in_runs(targets))

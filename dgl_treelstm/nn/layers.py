@@ -51,9 +51,9 @@ class Layer(nn.Module):
         return (h, c) if return_memory else h
 
     def propagate(
-        self, edges: EdgeIndex, feat: Tensor, inputs: np.ndarray | None = None, with_memory: bool = False
+        self, edges: EdgeIndex, feat: Tensor, rows: np.ndarray | None = None, with_memory: bool = False
     ) -> States:
-        """`(h, c)` on checked edges, where node `u` reads row `inputs[u]` of `feat` (-1: zeros)."""
+        """`(h, c)` on checked edges, where node `u` reads row `rows[u]` of `feat` (-1: zeros)."""
         raise NotImplementedError
 
 
@@ -70,19 +70,19 @@ class TreeLayer(Layer):
         self.hidden_size = self.output_size = cell.hidden_size
 
     def propagate(
-        self, edges: EdgeIndex, feat: Tensor, inputs: np.ndarray | None = None, with_memory: bool = False
+        self, edges: EdgeIndex, feat: Tensor, rows: np.ndarray | None = None, with_memory: bool = False
     ) -> States:
         self.cell.check(edges)
         weight, device = next(self.cell.parameters(), feat), feat.device.type
         if not torch.is_autocast_enabled(device):
-            return self._run(edges, feat, weight, inputs, with_memory, None)
+            return self._run(edges, feat, weight, rows, with_memory, None)
         # States keep the weights' dtype, as in any of torch's float32 operations under autocast.
         feat = feat.to(weight.dtype) if feat.is_floating_point() else feat
         with torch.autocast(device, enabled=False):
-            return self._run(edges, feat, weight, inputs, with_memory, torch.get_autocast_dtype(device))
+            return self._run(edges, feat, weight, rows, with_memory, torch.get_autocast_dtype(device))
 
     def _run(
-        self, edges: EdgeIndex, feat: Tensor, weight: Tensor, inputs: Any, with_memory: bool, autocast: Any
+        self, edges: EdgeIndex, feat: Tensor, weight: Tensor, rows: Any, with_memory: bool, autocast: Any
     ) -> States:
         if feat.dtype != weight.dtype or feat.device != weight.device:
             raise ValueError(
@@ -90,11 +90,17 @@ class TreeLayer(Layer):
                 "convert one of them with .to()"
             )
         if self.engine == "fused" and edges.size:
-            return fused.propagate(self.cell, edges, feat, inputs, with_memory, autocast)
-        state = plain.propagate(self.cell, edges, feat, inputs)
+            wiring = self.cell.wiring(edges, np.arange(edges.size) if rows is None else rows)
+            job = fused.Job(wiring, edges.size, self.cell.sparse, with_memory, autocast)
+            return fused.propagate(job, feat, self.cell.weights())
+        state = plain.propagate(self.cell, edges, feat, rows)
         if with_memory and "c" not in state:
             raise ValueError(f'{type(self.cell).__name__} has no memory "c": leave out return_memory')
         return state["h"], state.get("c")
+
+    def reset_parameters(self) -> None:
+        """Draw new weights."""
+        self.cell.reset_parameters()
 
     def equation_weights(self) -> dict[str, Tensor]:
         """The weights under their names in the equations, differentiable with respect to the parameters."""
@@ -235,19 +241,17 @@ class BidirectionalTreeLSTM(Layer):
         self.reread_input = reread_input
 
     def propagate(
-        self, edges: EdgeIndex, feat: Tensor, inputs: np.ndarray | None = None, with_memory: bool = False
+        self, edges: EdgeIndex, feat: Tensor, rows: np.ndarray | None = None, with_memory: bool = False
     ) -> States:
-        h_up, c_up = self.up.propagate(edges, feat, inputs, with_memory)
-        h_down, c_down = self.descend(
-            edges.reversed(), feat, inputs, h_up, sibling_places(edges), with_memory
-        )
+        h_up, c_up = self.up.propagate(edges, feat, rows, with_memory)
+        h_down, c_down = self.descend(edges.reversed(), feat, rows, h_up, sibling_places(edges), with_memory)
         return torch.cat((h_up, h_down), 1), torch.cat((c_up, c_down), 1) if with_memory else None
 
     def descend(
         self,
         edges: EdgeIndex,
         feat: Tensor,
-        inputs: np.ndarray | None,
+        rows: np.ndarray | None,
         h_up: Tensor,
         places: np.ndarray,
         with_memory: bool = False,
@@ -256,9 +260,14 @@ class BidirectionalTreeLSTM(Layer):
         ranks = places.astype(np.float32)[..., None]
         angles = ranks * _PLACE_FREQUENCIES
         code = np.concatenate((1 / (1 + ranks), np.sin(angles), np.cos(angles)), 2).reshape(-1, _PLACE_SIZE)
-        x = [plain.rows_of(feat, inputs).to(h_up.dtype)] if self.reread_input else []
+        x = [plain.rows_of(feat, rows).to(h_up.dtype)] if self.reread_input else []
         joined = torch.cat((*x, h_up, torch.from_numpy(code).to(h_up)), 1)
         return self.down.propagate(edges, joined, None, with_memory)
+
+    def reset_parameters(self) -> None:
+        """Draw new weights for both passes."""
+        self.up.reset_parameters()
+        self.down.reset_parameters()
 
     def equation_weights(self) -> dict[str, Tensor]:
         """Both passes' weights, under "up." and "down."."""

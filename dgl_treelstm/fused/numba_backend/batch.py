@@ -66,43 +66,43 @@ def _project_on_threads(job: Projection, first: int, end: int, parts: int) -> No
 
 @inner_kernel
 def _project_part(job: Projection, phase: int, part: int, parts: int) -> None:
-    (rows, inputs), size, count = job.feat.shape, job.terms.shape[1], len(job.forget_rows)
+    (rows, across), size, count = job.feat.shape, job.terms.shape[1], len(job.forget_rows)
     first, end = share(count, 1, part, parts)
     split, whole = 3 * size, (np.int64(0), np.int64(1))
-    gates, feat = matrix_at(job.terms, 0, split), matrix_at(job.feat, 0, inputs)
+    gates, feat = matrix_at(job.terms, 0, split), matrix_at(job.feat, 0, across)
     own_forgets, own_gathered = (
         matrix_at(job.terms, 3 * rows + first, size),
-        matrix_at(job.gathered, first, inputs),
+        matrix_at(job.gathered, first, across),
     )
-    w_ior, w_f = matrix_at(job.weight, 0, inputs), matrix_at(job.weight, split, inputs)
+    w_ior, w_f = matrix_at(job.weight, 0, across), matrix_at(job.weight, split, across)
     if phase == _FORWARD or (phase == _GATES_BACKWARD and job.d_weight.size):
         for item in range(first, end):
-            for column in range(0, inputs, LANES):
+            for column in range(0, across, LANES):
                 store(job.gathered, item, column, load(job.feat, job.forget_rows[item], column))
     if phase == _FORWARD:
         b_ior, b_f = matrix_at(job.biases, 0, 0), matrix_at(job.biases, 3, 0)
-        multiply_part(gates, b_ior, feat, transposed(w_ior), rows, split, inputs, part, parts)
-        multiply_part(own_forgets, b_f, own_gathered, transposed(w_f), end - first, size, inputs, *whole)
+        multiply_part(gates, b_ior, feat, transposed(w_ior), rows, split, across, part, parts)
+        multiply_part(own_forgets, b_f, own_gathered, transposed(w_f), end - first, size, across, *whole)
     elif phase == _GATES_BACKWARD:
         for gate in range(*share(4, 1, part, parts)):
             terms = range(gate, 3 * rows, 3) if gate < 3 else range(3 * rows, 3 * rows + count)
             _sum_rows(job.biases, gate, job.terms, terms.start, terms.stop, terms.step)
         if job.d_weight.size:
-            out = matrix_at(job.d_weight, 0, inputs)
-            multiply_part(out, ZERO, transposed(gates), feat, split, inputs, rows, part, parts)
+            out = matrix_at(job.d_weight, 0, across)
+            multiply_part(out, ZERO, transposed(gates), feat, split, across, rows, part, parts)
         if job.d_feat.size:
             multiply_part(
-                matrix_at(job.d_feat, 0, inputs), ZERO, gates, w_ior, rows, inputs, split, part, parts
+                matrix_at(job.d_feat, 0, across), ZERO, gates, w_ior, rows, across, split, part, parts
             )
     elif phase == _FORGET_WEIGHT_BACKWARD and job.d_weight.size:
-        out, forgets = matrix_at(job.d_weight, split, inputs), matrix_at(job.terms, 3 * rows, size)
-        gathered = matrix_at(job.gathered, 0, inputs)
-        multiply_part(out, ZERO, transposed(forgets), gathered, size, inputs, count, part, parts)
+        out, forgets = matrix_at(job.d_weight, split, across), matrix_at(job.terms, 3 * rows, size)
+        gathered = matrix_at(job.gathered, 0, across)
+        multiply_part(out, ZERO, transposed(forgets), gathered, size, across, count, part, parts)
     elif phase == _FORGET_FEAT_BACKWARD and job.d_feat.size:
-        multiply_part(own_gathered, ZERO, own_forgets, w_f, end - first, inputs, size, *whole)
+        multiply_part(own_gathered, ZERO, own_forgets, w_f, end - first, across, size, *whole)
         for item in range(first, end):
             row = job.forget_rows[item]
-            for column in range(0, inputs, LANES):
+            for column in range(0, across, LANES):
                 store(
                     job.d_feat, row, column, load(job.d_feat, row, column) + load(job.gathered, item, column)
                 )

@@ -1,6 +1,6 @@
 """What a cell must provide to each engine."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ...checks import check_positive
 from ...fused.torch_backend.gates import step
+from ...fused.wiring import Weights, Wiring
 from ..edge_index import Direction, EdgeIndex
 
 State = dict[str, Tensor]
@@ -44,39 +45,14 @@ class TreeCell(nn.Module):
     def check(self, edges: EdgeIndex) -> None:
         """Refuse a forest that this cell cannot take."""
 
+    def reset_parameters(self) -> None:
+        """Draw new weights for the submodules. Extend it in a cell that holds parameters itself."""
+        for module in self.modules():
+            if module is not self and hasattr(module, "reset_parameters"):
+                module.reset_parameters()  # type: ignore[operator]
+
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
-
-
-class Weights(NamedTuple):
-    """A cell's parameters as the fused engine takes them."""
-
-    input: Tensor  # (4H, X)
-    biases: Tensor  # (kinds, 4H); the first kind goes with `input`
-    blocks: Tensor  # (blocks, H, H)
-    start: Tensor | None = None  # (2, H): the h and c that wiring calls by the number after its last step
-
-
-class Wiring(NamedTuple):
-    """Which linear maps feed which gates, in the words of `gates.schedule`.
-
-    The graph's nodes are the first steps. Arrays that share a prefix run side by side, in any order.
-    """
-
-    inputs: np.ndarray  # per step: its row of the features, or -1 - k for bias k alone
-    earlier_steps: np.ndarray  # each must be done before the later step beside it
-    later_steps: np.ndarray
-    memory_sources: np.ndarray
-    memory_steps: np.ndarray
-    product_first_blocks: np.ndarray
-    product_block_counts: np.ndarray
-    read_sources: np.ndarray  # the step's h is summed into the product's operand
-    read_products: np.ndarray
-    gate_products: np.ndarray  # the product's first three blocks feed the step's i, o and r
-    gate_steps: np.ndarray
-    forget_products: np.ndarray  # the product's block at this offset feeds the memory's forget gate
-    forget_offsets: np.ndarray
-    forget_memories: np.ndarray
 
 
 class LSTMCell(TreeCell):
@@ -91,8 +67,15 @@ class LSTMCell(TreeCell):
         self.blocks = self.new_weight(blocks, hidden_size, hidden_size)
 
     def new_weight(self, *shape: int) -> nn.Parameter:
-        bound = self.hidden_size**-0.5
-        return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+        return self._draw(nn.Parameter(torch.empty(shape)))
+
+    def reset_parameters(self) -> None:
+        for weight in self.parameters():
+            self._draw(weight)
+
+    def _draw(self, weight: nn.Parameter) -> nn.Parameter:
+        nn.init.uniform_(weight, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
+        return weight
 
     def initial_state(self, feat: Tensor) -> State:
         a_ior, a_f = self.split(nn.functional.linear(feat, self.input_weight, self.bias))
@@ -106,8 +89,8 @@ class LSTMCell(TreeCell):
     def weights(self) -> Weights:
         return Weights(self.input_weight, self.bias[None], self.blocks)
 
-    def wiring(self, edges: EdgeIndex, inputs: np.ndarray) -> Wiring:
-        """The cell's equations on these edges, where node `u` reads row `inputs[u]` (-1: zeros)."""
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
+        """The cell's equations on these edges, where node `u` reads row `rows[u]` (-1: zeros)."""
         raise NotImplementedError
 
     def equation_weights(self) -> State:

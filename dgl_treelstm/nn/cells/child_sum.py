@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...fused.torch_backend.gates import remembered, step
+from ...fused.wiring import Wiring
 from ...native.indexing import distinct
 from ..edge_index import EdgeIndex
-from .base import LSTMCell, State, Wiring, by_gate
+from .base import LSTMCell, State, by_gate
 
 
 class ChildSumCell(LSTMCell):
@@ -23,14 +24,14 @@ class ChildSumCell(LSTMCell):
         h, c = step(a_ior, remembered(a_f, c_k).sum(1))
         return {"h": h, "c": c}
 
-    def wiring(self, edges: EdgeIndex, inputs: np.ndarray) -> Wiring:
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
         # One product per parent for i, o and r, then one per child for f.
         parents, parent_of_edge = distinct(edges.targets, edges.size)
         children, child_of_edge = distinct(edges.sources, edges.size)
         products = np.arange(len(parents) + len(children))
         for_parent = products < len(parents)
         return Wiring(
-            inputs=inputs,
+            rows=rows,
             earlier_steps=edges.sources,
             later_steps=edges.targets,
             memory_sources=edges.sources,
@@ -55,11 +56,11 @@ class TopDownCell(ChildSumCell):
 
     direction = "down"
 
-    def wiring(self, edges: EdgeIndex, inputs: np.ndarray) -> Wiring:
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
         # Siblings share their parent's one product.
         parents, parent_of_edge = distinct(edges.sources, edges.size)
         return Wiring(
-            inputs=inputs,
+            rows=rows,
             earlier_steps=edges.sources,
             later_steps=edges.targets,
             memory_sources=edges.sources,

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from ...fused.torch_backend.gates import remembered, step
+from ...fused.wiring import Weights, Wiring
 from ...native.indexing import distinct, ranks_in_runs
 from ..edge_index import EdgeIndex
-from .base import LSTMCell, State, Weights, Wiring, by_gate
+from .base import LSTMCell, State, by_gate
 
 # Where each group of four blocks begins.
 _NODE_U, _SIBLING_W, _SIBLING_U = 0, 4, 8
@@ -50,7 +51,7 @@ class CrossCell(LSTMCell):
             self.input_weight, torch.stack((self.bias, self.sibling_bias)), self.blocks, self.start
         )
 
-    def wiring(self, edges: EdgeIndex, inputs: np.ndarray) -> Wiring:
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
         # Each edge becomes a sibling step, and every step goes on from one other or from START.
         nodes, edge_count = edges.size, len(edges.sources)
         steps, start = np.arange(nodes + edge_count), nodes + edge_count
@@ -66,7 +67,7 @@ class CrossCell(LSTMCell):
         names, products = distinct(3 * sources + groups, 3 * (start + 1))
         waits = sources != start
         return Wiring(
-            inputs=np.concatenate((inputs, np.full(edge_count, -2))),
+            rows=np.concatenate((rows, np.full(edge_count, -2))),
             earlier_steps=sources[waits],
             later_steps=fed[waits],
             memory_sources=previous,

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ...checks import check_choice, check_positive
 from ...fused.torch_backend.gates import remembered, step
+from ...fused.wiring import Wiring
 from ...native.indexing import ranks_in_runs
 from ..edge_index import EdgeIndex
-from .base import LSTMCell, State, Wiring, by_gate
+from .base import LSTMCell, State, by_gate
 
 MAX_WEIGHTS = 2**30
 # Reading a position's weights once more costs about as much as multiplying this many rows by them.
@@ -84,7 +85,7 @@ class NaryCell(LSTMCell):
     def _position_blocks(self) -> Tensor:
         return self.blocks.unflatten(0, (self.max_children, -1))
 
-    def wiring(self, edges: EdgeIndex, inputs: np.ndarray) -> Wiring:
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
         # One product for each position that a parent fills.
         slots = np.minimum(edges.positions, self.max_children - 1)
         opens_product = ranks_in_runs(edges.targets * self.max_children + slots) == 0
@@ -107,7 +108,7 @@ class NaryCell(LSTMCell):
                 np.full(len(memories), 3),
             )
         return Wiring(
-            inputs=inputs,
+            rows=rows,
             earlier_steps=edges.sources,
             later_steps=edges.targets,
             memory_sources=edges.sources,
