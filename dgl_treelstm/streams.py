@@ -81,37 +81,33 @@ def undecodable(encoding: str) -> str:
     return f"the text is not {encoding}. Name its encoding with --encoding (encoding= in Python)"
 
 
+def _pieces(stream: io.BufferedReader, encoding: str, size: int) -> Iterator[str]:
+    """The stream's lines, a longer one in pieces of `size` characters."""
+    codec, line = codec_name(encoding), 1
+    with io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
+        try:
+            while piece := text.readline(size):
+                yield piece
+                line += piece[-1] == "\n"
+        except UnicodeError as error:
+            line += error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
+            raise ValueError(f"line {line}: {undecodable(encoding)}") from None
+
+
 def blocks(stream: io.BufferedReader, encoding: str) -> Iterator[str]:
-    """The stream's text, a bounded block at a time, with every kind of line end as a newline."""
-    codec = codec_name(encoding)
-    decoder = io.IncrementalNewlineDecoder(
-        codecs.getincrementaldecoder("utf-8-sig" if codec == "utf-8" else codec)(), translate=True
-    )
-    line = 1
-    try:
-        while block := stream.read(BLOCK):
-            yield (text := decoder.decode(block))
-            line += text.count("\n")
-        yield decoder.decode(b"", final=True)
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError):
-            line += error.object[: error.start].count(b"\n")
-        raise ValueError(f"line {line}: {undecodable(encoding)}") from None
+    """The stream's text, a bounded block at a time."""
+    pieces, length = [], 0
+    for piece in _pieces(stream, encoding, BLOCK):
+        pieces.append(piece)
+        if (length := length + len(piece)) >= BLOCK:
+            yield "".join(pieces)
+            pieces, length = [], 0
+    yield "".join(pieces)
 
 
 def lines(stream: io.BufferedReader, encoding: str) -> Iterator[tuple[int, str]]:
     """The stream's lines, numbered from 1 and without their ends."""
-    number = 1
-    unfinished: list[str] = []
-    length = 0
-    for text in blocks(stream, encoding):
-        *finished, rest = text.split("\n")
-        if finished:
-            finished[0] = "".join([*unfinished, finished[0]])
-            unfinished, length = [], 0
-            yield from enumerate(finished, number)
-            number += len(finished)
-        unfinished.append(rest)
-        if (length := length + len(rest)) > MAX_LINE:
+    for number, line in enumerate(_pieces(stream, encoding, MAX_LINE + 1), 1):
+        if len(line := line.removesuffix("\n")) > MAX_LINE:
             raise ValueError(f"line {number}: over the limit of {MAX_LINE:,} characters. Split it")
-    yield number, "".join(unfinished)
+        yield number, line

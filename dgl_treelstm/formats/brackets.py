@@ -1,11 +1,12 @@
 """Penn Treebank brackets: `(NP (DT the) (NN cat))`."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..streams import BLOCK, excerpt
+from ..streams import BLOCK, blocks, excerpt
 from ..trees.tree import Tree
 from .nesting import (
     CLOSE,
@@ -34,9 +35,13 @@ _UNSAFE_IN_CATEGORY = re.compile(_UNSAFE + "|[()]")
 _UNSAFE_IN_WORD = re.compile(_UNSAFE + "|-(?=[LR][RSC]B)")
 
 
-def parse(blocks: Iterable[str]) -> Iterator[Tree]:
+def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
+    return parse(blocks(stream, encoding))
+
+
+def parse(text: Iterable[str]) -> Iterator[Tree]:
     """The trees in a text, however it is laid out in lines."""
-    for tokens in token_runs(blocks, labels_per_node=1):
+    for tokens in token_runs(text, labels_per_node=1):
         kinds = tokens.kinds.compress(tokens.kinds != NEWLINE)
         depths, follows_open = depths_after(kinds), previous_kinds(kinds) == OPEN
         _check(tokens, kinds, depths, follows_open)

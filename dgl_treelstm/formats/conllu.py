@@ -1,17 +1,16 @@
 """CoNLL-U dependency trees: node `n` is word `n + 1`, labelled with its form."""
 
+import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_token_and_metadata
 
-from ..streams import excerpt, located
+from ..streams import excerpt, lines, located
 from ..trees.tree import MAX_NODES, Tree
-
-COLUMNS = ("upos", "xpos", "deprel")
 
 _SHAPE = "Give each word ten tab-separated columns, and end each sentence with a blank line"
 _FIELDS = DEFAULT_FIELDS[:8]
@@ -20,13 +19,8 @@ _UNPARSED: dict[str, Any] = dict.fromkeys(("xpos", "feats"), list.__getitem__)
 _UNSAFE = re.compile(r"[\t\n\r]")
 
 
-def check_column(column: str) -> None:
-    if column not in COLUMNS:
-        raise ValueError(f"unknown column {column!r}: use one of {', '.join(COLUMNS)}")
-
-
-def parse(lines: Iterable[tuple[int, str]], column: str) -> Iterator[Tree]:
-    for blank, group in groupby(lines, key=lambda numbered: not numbered[1].strip()):
+def read(stream: io.BufferedReader, encoding: str, column: str = "upos") -> Iterator[Tree]:
+    for blank, group in groupby(lines(stream, encoding), key=lambda numbered: not numbered[1].strip()):
         if blank:
             continue
         first_line, name, rows = 0, None, list[str]()
@@ -48,7 +42,7 @@ def parse(lines: Iterable[tuple[int, str]], column: str) -> Iterator[Tree]:
             yield tree
 
 
-def serialize(tree: Tree, column: str) -> str:
+def serialize(tree: Tree, column: str = "upos") -> str:
     rows = []
     if tree.name is not None:
         if _cell(tree.name, "name") != tree.name.strip():

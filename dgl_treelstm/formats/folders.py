@@ -4,19 +4,15 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from ..streams import PathLike, require_path
+from ..streams import PathLike, reading, require_path
+from ..trees.tree import Tree
+from .table import FORMATS
 
-FORMATS = ("brackets", "inex", "conllu", "jsonl", "xml", "python", "ids")
 NAME_THE_FORMAT = f"--format (format= in Python), one of {', '.join(FORMATS)}"
 
-_FORMAT_OF_SUFFIX = {
-    **dict.fromkeys((".mrg", ".ptb", ".tree", ".trees", ".txt"), "brackets"),
-    ".conllu": "conllu",
-    ".jsonl": "jsonl",
-    ".xml": "xml",
-    ".py": "python",
-}
+_FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|changelog|notice)([-_.]\w+)?\.(txt|md|rst)|readme|licen[cs]e|copying",
     re.IGNORECASE,
@@ -44,12 +40,27 @@ def files_of(path: PathLike, format: str) -> list[Path]:
     if not os.path.isdir(path):
         return [Path(path)]
     files = sorted(_walk(Path(path)), key=lambda file: file.parts)
-    suffix_format = "brackets" if format in ("inex", "ids") else format
+    suffix_format = format if FORMATS[format].suffixes else _FORMAT_OF_SUFFIX[".txt"]
     chosen = [file for file in files if _suffix_format(file) == suffix_format]
     chosen = chosen or [file for file in files if _suffix_format(file) is None]
     if not chosen:
         raise ValueError(f"{path}: holds no {format} files. Check the path and {NAME_THE_FORMAT}")
     return chosen
+
+
+def read_files(path: PathLike, format: str, encoding: str, options: dict[str, Any]) -> Iterator[Tree]:
+    """What the format's reader finds in each file, with the names and classes that the paths give."""
+    top, files = Path(path), files_of(path, format)
+    names = [Path(file.name) if file == top else file.relative_to(top) for file in files]
+    by_class = all(len(name.parts) > 1 for name in names)
+    for file, name in zip(files, names, strict=True):
+        with reading(file) as stream:
+            for tree in FORMATS[format].reader(stream, encoding, **options):
+                if FORMATS[format].one_per_file:
+                    tree.name = name.as_posix()
+                if by_class and tree.target is None:
+                    tree.target = name.parts[0]
+                yield tree
 
 
 def _suffix_format(file: Path) -> str | None:

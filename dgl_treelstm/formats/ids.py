@@ -1,15 +1,15 @@
 """Ideographic description sequences, as BabelStone, cjkvi and CHISE write them: 森 is ⿱木林."""
 
+import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from itertools import takewhile
 from sys import intern
 
-from ..streams import PathLike, excerpt, lines, reading
+from ..streams import PathLike, excerpt, lines
 from ..trees.tree import Tree
-from .folders import files_of
-from .mismatch import suggesting_format
+from .folders import read_files
 from .nesting import MAX_LABEL, parsed_tree
 
 MAX_EXPANSION = 10_000
@@ -49,13 +49,18 @@ def read_sequences(path: PathLike, *, encoding: str = "utf-8", region: str | Non
 
     Of several forms this takes the one for `region` (a source letter such as G or J), or else the first.
     """
-    if region is not None and (region := region.upper()) not in REGIONS:
-        raise ValueError(f"unknown region {region!r}: use one of {', '.join(REGIONS)}")
+    return _table(read_files(path, "ids", encoding, {"region": region}))
+
+
+def combine(entries: Iterator[Tree]) -> Iterator[Tree]:
+    """Expand what `read` found. Any line of any file may describe a component, so all are read first."""
+    return expand_all(_table(entries))
+
+
+def _table(entries: Iterator[Tree]) -> dict[str, str]:
     sequences: dict[str, str] = {}
-    for file in files_of(path, "ids"):
-        with suggesting_format(file, "ids"), reading(file) as stream:
-            for character, sequence in _entries(lines(stream, encoding), region):
-                sequences.setdefault(character, sequence)
+    for entry in entries:
+        sequences.setdefault(str(entry.name), entry.labels[0])
     return sequences
 
 
@@ -65,8 +70,11 @@ def expand_all(parts: Mapping[str, str]) -> Iterator[Tree]:
     return (_expand(character, [character], parts_of) for character in parts)
 
 
-def _entries(text: Iterable[tuple[int, str]], region: str | None) -> Iterator[tuple[str, str]]:
-    for number, line in text:
+def read(stream: io.BufferedReader, encoding: str, region: str | None = None) -> Iterator[Tree]:
+    """For each line, one node that is named after the character and labelled with its sequence."""
+    if region is not None and (region := region.upper()) not in REGIONS:
+        raise ValueError(f"unknown region {region!r}: use one of {', '.join(REGIONS)}")
+    for number, line in lines(stream, encoding):
         fields = line.split()
         if not fields or fields[0].startswith(("#", ";")):
             continue
@@ -80,7 +88,7 @@ def _entries(text: Iterable[tuple[int, str]], region: str | None) -> Iterator[tu
             _tokens(sequence)
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-        yield fields[0], sequence
+        yield parsed_tree([-1], [sequence], fields[0])
 
 
 def _form_for(region: str | None, forms: list[str]) -> str:
@@ -147,9 +155,7 @@ def _expand(name: str, tokens: list[str], parts_of: _PartsOf) -> Tree:
             expanding.popitem()
         if len(labels) > MAX_EXPANSION or expansions > MAX_EXPANSION:
             raise _too_large(name)
-    tree = parsed_tree(parents, labels)
-    tree.name = name
-    return tree
+    return parsed_tree(parents, labels, name)
 
 
 def _too_large(name: str) -> ValueError:

@@ -1,13 +1,14 @@
 """The INEX document-mining format: a line is `CLASS:LABEL(CHILD CHILD)`, and a leaf is `LABEL($)`."""
 
+import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
 
-from ..streams import excerpt
+from ..streams import blocks, excerpt
 from ..trees.tree import Tree
 from .nesting import (
     CLOSE,
@@ -34,8 +35,8 @@ _FAULTS = {
 }
 
 
-def parse(blocks: Iterable[str]) -> Iterator[Tree]:
-    for tokens in token_runs(blocks, labels_per_node=2):
+def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
+    for tokens in token_runs(blocks(stream, encoding), labels_per_node=2):
         kinds, depths = tokens.kinds, depths_after(tokens.kinds)
         words = np.array(tokens.labels, dtype=object)
         positions = np.flatnonzero(kinds == LABEL)

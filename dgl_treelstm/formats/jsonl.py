@@ -1,13 +1,14 @@
 """JSON Lines: one object per tree, with the fields of `Tree` as its keys."""
 
+import io
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..streams import excerpt, located
+from ..streams import excerpt, lines, located
 from ..trees.tree import Tree
 from . import brackets
 
@@ -16,8 +17,8 @@ _SCALARS = {str, int, float, bool}
 _ANNOTATIONS = ("name", "target", "node_targets", "features")
 
 
-def parse(lines: Iterable[tuple[int, str]]) -> Iterator[Tree]:
-    for number, line in lines:
+def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
+    for number, line in lines(stream, encoding):
         if line.strip():
             with located(f"line {number}"):
                 tree = _tree(_record(line))

@@ -105,10 +105,10 @@ def split_trees(levels: np.ndarray, starts: np.ndarray, labels: list[str]) -> It
         yield parsed_tree(parents[start:end].tolist(), labels[start:end])
 
 
-def parsed_tree(parents: list[int], labels: list[str]) -> Tree:
+def parsed_tree(parents: list[int], labels: list[str], name: str | None = None) -> Tree:
     """A tree from lists that nesting proves sound. Checking them would double the reading time."""
     tree = Tree.__new__(Tree)
-    tree.parents, tree.labels = parents, labels
+    tree.parents, tree.labels, tree.name = parents, labels, name
     return tree
 
 

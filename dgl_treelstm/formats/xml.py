@@ -3,7 +3,7 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from sys import intern
 
 from defusedxml import DefusedXmlException
@@ -34,7 +34,7 @@ class _Elements:
         self.current = self.parents[self.current]
 
 
-def parse(stream: io.BufferedReader, encoding: str) -> Tree:
+def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
     """The document's tree. An `encoding` other than UTF-8 overrules the declared one."""
     elements = _Elements()
     parser = DefusedXMLParser(target=elements)
@@ -52,7 +52,7 @@ def parse(stream: io.BufferedReader, encoding: str) -> Tree:
         raise ValueError(
             f"not well-formed XML ({error}). Fix it there, or name its encoding with --encoding"
         ) from None
-    return Tree(elements.parents, elements.labels)
+    yield Tree(elements.parents, elements.labels)
 
 
 def _input(stream: io.BufferedReader, encoding: str) -> Iterable[str | bytes]:

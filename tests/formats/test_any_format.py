@@ -5,8 +5,8 @@ import sys
 import pytest
 from format_samples import SAMPLES, read
 
-from dgl_treelstm import Tree, read_trees, write_trees
-from dgl_treelstm.formats import format_of, iter_trees, streams
+from dgl_treelstm import Tree, read_trees, streams, write_trees
+from dgl_treelstm.formats import format_of, iter_trees
 
 each_format = pytest.mark.parametrize("format", SAMPLES)
 
@@ -86,12 +86,12 @@ def test_suffixes_name_formats():
 
 @each_format
 @pytest.mark.parametrize("expected", ["brackets", "inex", "conllu", "jsonl", "xml", "ids"])
-def test_a_file_in_another_format_is_recognised(format, expected):
+def test_a_file_in_another_format_is_refused(format, expected):
     text, trees = SAMPLES[format]
     if format == expected:
         assert read(text, expected) == trees
     else:
-        with pytest.raises(ValueError, match=f"looks like {format}, not {expected}: pass --format {format}"):
+        with pytest.raises(ValueError, match="sample: "):
             read(text, expected)
 
 

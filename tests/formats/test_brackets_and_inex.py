@@ -1,8 +1,7 @@
 import pytest
 from format_samples import read, written
 
-from dgl_treelstm import Tree
-from dgl_treelstm.formats import streams
+from dgl_treelstm import Tree, streams
 
 CAT = Tree([-1, 0, 1, 0, 3], ["NP", "DT", "the", "NN", "cat"])
 

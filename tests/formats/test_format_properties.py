@@ -6,8 +6,7 @@ from format_samples import SAMPLES, read, written
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgl_treelstm import Tree
-from dgl_treelstm.formats import streams
+from dgl_treelstm import Tree, streams
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
