@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..streams import BLOCK, blocks, excerpt
-from ..trees.tree import Tree
+from ..trees.cleaning import PENN_BRACKETS
+from ..trees.tree import Tree, parsed_tree
 from .nesting import (
     CLOSE,
     LABEL,
@@ -18,13 +19,10 @@ from .nesting import (
     check_size,
     closing_counts,
     depths_after,
-    parsed_tree,
     previous_kinds,
     split_trees,
     token_runs,
 )
-
-_PENN_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 # Penn has no escape for spaces or empty labels. Ours is \u{hex}, which leaves the corpora's \/ and \* alone.
 _CATEGORY_ESCAPE = re.compile(r"\\u\{((?:10|[0-9a-f])?[0-9a-f]{0,4})\}")
@@ -47,11 +45,17 @@ def parse(text: Iterable[str]) -> Iterator[Tree]:
         _check(tokens, kinds, depths, follows_open)
         nodes = np.flatnonzero(kinds == LABEL)
         is_word = ~follows_open[nodes]
-        starts = np.searchsorted(nodes, np.flatnonzero((kinds == OPEN) & (depths == 1)))
+        openings = np.flatnonzero((kinds == OPEN) & (depths == 1))
+        starts, lines = (
+            np.searchsorted(nodes, openings),
+            tokens.lines(np.flatnonzero(tokens.kinds != NEWLINE)[openings]),
+        )
         _unescape_all(tokens.labels, is_word)
-        for tree in split_trees(depths[nodes] + is_word, starts, tokens.labels):
+        for tree in split_trees(depths[nodes] + is_word, starts, tokens.labels, "brackets", lines):
             if tree.parents.count(-1) > 1:  # An unlabelled wrapper with several children is a node.
-                tree = parsed_tree([-1, *(parent + 1 for parent in tree.parents)], ["", *tree.labels])
+                tree = parsed_tree(
+                    [-1, *(parent + 1 for parent in tree.parents)], ["", *tree.labels], {}, tree.source
+                )
             check_size(tokens.first_line, len(tree))
             yield tree
 
@@ -65,7 +69,7 @@ def parse_tree(text: str) -> Tree:
     return tree
 
 
-def serialize(tree: Tree) -> str:
+def serialize(tree: Tree, previous: object) -> str:
     """The tree on one line."""
     parts = []
     for label, closing in zip(tree.labels, closing_counts(tree), strict=True):
@@ -118,7 +122,7 @@ def _unescape_all(labels: list[str], is_word: np.ndarray) -> None:
 
 def _unescape(match: re.Match[str]) -> str:
     if match[1] is None:
-        return _PENN_BRACKETS[match[0]]
+        return PENN_BRACKETS[match[0]]
     return match[1] and chr(int(match[1], 16))
 
 

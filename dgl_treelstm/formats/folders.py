@@ -4,15 +4,14 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from ..streams import PathLike, reading, require_path
-from ..trees.tree import Tree
+from ..streams import PathLike, require_path
 from .table import FORMATS
 
 NAME_THE_FORMAT = f"--format (format= in Python), one of {', '.join(FORMATS)}"
 
 _FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
+_INCIDENTAL = (".json", ".html", ".htm", ".svg")  # Settings, pages and pictures lie beside all kinds of data.
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|changelog|notice)([-_.]\w+)?\.(txt|md|rst)|readme|licen[cs]e|copying",
     re.IGNORECASE,
@@ -25,13 +24,19 @@ def format_of(path: PathLike, format: str | None = None) -> str:
         if format not in FORMATS:
             raise ValueError(f"unknown format {format!r}: use {NAME_THE_FORMAT}")
         return format
-    files = _walk(Path(path)) if os.path.isdir(path) else [Path(path)]
-    found = sorted({name for file in files if (name := _suffix_format(file))})
+    found: dict[str, Path] = {}
+    for file in _without_incidental(sorted(_walk(Path(path)))) if os.path.isdir(path) else [Path(path)]:
+        if name := _suffix_format(file):
+            found.setdefault(name, file)
     if len(found) > 1:
-        raise ValueError(f"{path}: holds {' and '.join(found)} files. Choose with {NAME_THE_FORMAT}")
+        examples = " and ".join(found[name].relative_to(path).as_posix() for name in sorted(found))
+        raise ValueError(
+            f"{path}: holds {' and '.join(sorted(found))} files, such as {examples}. "
+            f"Move those that are no data, or choose with {NAME_THE_FORMAT}"
+        )
     if not found:
         raise ValueError(f"{path}: no file suffix tells the format. Name it with {NAME_THE_FORMAT}")
-    return found[0]
+    return next(iter(found))
 
 
 def files_of(path: PathLike, format: str) -> list[Path]:
@@ -41,30 +46,26 @@ def files_of(path: PathLike, format: str) -> list[Path]:
         return [Path(path)]
     files = sorted(_walk(Path(path)), key=lambda file: file.parts)
     suffix_format = format if FORMATS[format].suffixes else _FORMAT_OF_SUFFIX[".txt"]
-    chosen = [file for file in files if _suffix_format(file) == suffix_format]
+    chosen = _without_incidental([file for file in files if _suffix_format(file) == suffix_format])
     chosen = chosen or [file for file in files if _suffix_format(file) is None]
     if not chosen:
         raise ValueError(f"{path}: holds no {format} files. Check the path and {NAME_THE_FORMAT}")
     return chosen
 
 
-def read_files(path: PathLike, format: str, encoding: str, options: dict[str, Any]) -> Iterator[Tree]:
-    """What the format's reader finds in each file, with the names and classes that the paths give."""
-    top, files = Path(path), files_of(path, format)
-    names = [Path(file.name) if file == top else file.relative_to(top) for file in files]
-    by_class = all(len(name.parts) > 1 for name in names)
-    for file, name in zip(files, names, strict=True):
-        with reading(file) as stream:
-            for tree in FORMATS[format].reader(stream, encoding, **options):
-                if FORMATS[format].one_per_file:
-                    tree.name = name.as_posix()
-                if by_class and tree.target is None:
-                    tree.target = name.parts[0]
-                yield tree
+def _suffix(file: Path) -> str:
+    return os.path.splitext(file.name.lower().removesuffix(".gz"))[1]
 
 
 def _suffix_format(file: Path) -> str | None:
-    return _FORMAT_OF_SUFFIX.get(os.path.splitext(file.name.lower().removesuffix(".gz"))[1])
+    return _FORMAT_OF_SUFFIX.get(_suffix(file))
+
+
+def _without_incidental(files: list[Path]) -> list[Path]:
+    """The files with a known suffix, less the incidental ones unless those are the greater part."""
+    known = [file for file in files if _suffix_format(file)]
+    main = [file for file in known if _suffix(file) not in _INCIDENTAL]
+    return main if 2 * len(main) >= len(known) else known
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -8,9 +8,10 @@ from itertools import takewhile
 from sys import intern
 
 from ..streams import PathLike, excerpt, lines
-from ..trees.tree import Tree
-from .folders import read_files
-from .nesting import MAX_LABEL, parsed_tree
+from ..trees.source import Source
+from ..trees.tree import Tree, parsed_tree
+from .files import read_files
+from .nesting import MAX_LABEL
 
 MAX_EXPANSION = 10_000
 ARITY = {
@@ -49,19 +50,28 @@ def read_sequences(path: PathLike, *, encoding: str = "utf-8", region: str | Non
 
     Of several forms this takes the one for `region` (a source letter such as G or J), or else the first.
     """
-    return _table(read_files(path, "ids", encoding, {"region": region}))
+    entries = _first_entries(read_files(path, "ids", encoding, {"region": region}))
+    return {character: entry.labels[0] for character, entry in entries.items()}
 
 
-def combine(entries: Iterator[Tree]) -> Iterator[Tree]:
+def combine(found: Iterator[Tree]) -> Iterator[Tree]:
     """Expand what `read` found. Any line of any file may describe a component, so all are read first."""
-    return expand_all(_table(entries))
+    entries = _first_entries(found)
+    trees = expand_all({character: entry.labels[0] for character, entry in entries.items()})
+    for entry in entries.values():
+        try:
+            tree = next(trees)
+        except ValueError as error:
+            raise ValueError(f"{entry.source}: {error}") from None
+        tree.source = entry.source
+        yield tree
 
 
-def _table(entries: Iterator[Tree]) -> dict[str, str]:
-    sequences: dict[str, str] = {}
-    for entry in entries:
-        sequences.setdefault(str(entry.name), entry.labels[0])
-    return sequences
+def _first_entries(found: Iterator[Tree]) -> dict[str, Tree]:
+    entries: dict[str, Tree] = {}
+    for entry in found:
+        entries.setdefault(str(entry.name), entry)
+    return entries
 
 
 def expand_all(parts: Mapping[str, str]) -> Iterator[Tree]:
@@ -88,7 +98,9 @@ def read(stream: io.BufferedReader, encoding: str, region: str | None = None) ->
             _tokens(sequence)
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-        yield parsed_tree([-1], [sequence], fields[0])
+        entry = parsed_tree([-1], [sequence], {}, Source("ids", None, number))
+        entry.name = fields[0]
+        yield entry
 
 
 def _form_for(region: str | None, forms: list[str]) -> str:
@@ -155,7 +167,9 @@ def _expand(name: str, tokens: list[str], parts_of: _PartsOf) -> Tree:
             expanding.popitem()
         if len(labels) > MAX_EXPANSION or expansions > MAX_EXPANSION:
             raise _too_large(name)
-    return parsed_tree(parents, labels, name)
+    tree = parsed_tree(parents, labels, {}, None)
+    tree.name = name
+    return tree
 
 
 def _too_large(name: str) -> ValueError:

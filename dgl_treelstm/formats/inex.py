@@ -52,7 +52,9 @@ def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
         _check(tokens, depths, positions[~(is_node | is_class | ((following == CLOSE) & (words == "$")))])
         nodes = positions[is_node]
         starts = np.flatnonzero(depths[nodes] == 0)
-        trees = split_trees(depths[nodes], starts, words[is_node].tolist())
+        trees = split_trees(
+            depths[nodes], starts, words[is_node].tolist(), "inex", tokens.lines(nodes[starts])
+        )
         for tree, position in zip(trees, nodes[starts], strict=True):
             check_size(tokens.first_line, len(tree))
             name, colon, root = tree.labels[0].partition(":")
@@ -63,7 +65,7 @@ def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
             yield tree
 
 
-def serialize(tree: Tree) -> str:
+def serialize(tree: Tree, previous: object) -> str:
     for label in tree.labels:
         if not 0 < len(label) <= MAX_LABEL // 8 or _UNSAFE.search(label):
             raise ValueError(f"inex cannot hold the label {excerpt(label)}. Write jsonl instead")

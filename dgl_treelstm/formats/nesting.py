@@ -10,7 +10,8 @@ from sys import intern
 
 import numpy as np
 
-from ..trees.tree import MAX_NODES, Tree
+from ..trees.source import Source
+from ..trees.tree import MAX_NODES, Tree, parsed_tree
 
 MAX_LABEL = 1_000_000
 
@@ -33,6 +34,9 @@ class Tokens:
 
     def line(self, token: int) -> int:
         return self.first_line + int(np.count_nonzero(self.kinds[:token] == NEWLINE))
+
+    def lines(self, tokens: np.ndarray) -> list[int]:
+        return (self.first_line + np.searchsorted(np.flatnonzero(self.kinds == NEWLINE), tokens)).tolist()
 
 
 def depths_after(kinds: np.ndarray) -> np.ndarray:
@@ -89,8 +93,10 @@ def check_size(line: int, nodes: int) -> None:
         )
 
 
-def split_trees(levels: np.ndarray, starts: np.ndarray, labels: list[str]) -> Iterator[Tree]:
-    """Trees from their nodes in reading order, given each node's level and each tree's first node."""
+def split_trees(
+    levels: np.ndarray, starts: np.ndarray, labels: list[str], format: str, lines: list[int]
+) -> Iterator[Tree]:
+    """Trees from their nodes in reading order, given each node's level and each tree's first node and line."""
     if not labels:
         return
     bounds = np.append(starts, len(labels))
@@ -101,15 +107,8 @@ def split_trees(levels: np.ndarray, starts: np.ndarray, labels: list[str]) -> It
     # Any other child has the parent of the latest first child on its level.
     by_level = np.argsort(levels.astype(np.min_scalar_type(levels.max())), kind="stable")
     parents[by_level] = parents[by_level[np.maximum.accumulate(nodes * is_first[by_level])]]
-    for start, end in pairwise(bounds.tolist()):
-        yield parsed_tree(parents[start:end].tolist(), labels[start:end])
-
-
-def parsed_tree(parents: list[int], labels: list[str], name: str | None = None) -> Tree:
-    """A tree from lists that nesting proves sound. Checking them would double the reading time."""
-    tree = Tree.__new__(Tree)
-    tree.parents, tree.labels, tree.name = parents, labels, name
-    return tree
+    for (start, end), line in zip(pairwise(bounds.tolist()), lines, strict=True):
+        yield parsed_tree(parents[start:end].tolist(), labels[start:end], {}, Source(format, None, line))
 
 
 def closing_counts(tree: Tree) -> list[int]:

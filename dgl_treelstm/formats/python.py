@@ -5,22 +5,13 @@ import io
 import warnings
 from collections.abc import Iterator
 
+from ..streams import RECODED
+from ..trees.converters import from_ast
 from ..trees.tree import Tree
 
+__all__ = ["from_ast", "read"]
+
 MAX_SOURCE_BYTES = 20_000_000
-
-
-def from_ast(node: ast.AST) -> Tree:
-    """A syntax tree in reading order. An object that `ast` reuses becomes a node at each use."""
-    parents: list[int] = []
-    labels: list[str] = []
-    waiting = [(node, -1)]
-    while waiting:
-        node, parent = waiting.pop()
-        waiting.extend((child, len(labels)) for child in reversed(list(ast.iter_child_nodes(node))))
-        parents.append(parent)
-        labels.append(type(node).__name__)
-    return Tree(parents, labels)
 
 
 def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
@@ -30,7 +21,7 @@ def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Remarks on the code's style are not ours to pass on.
-            tree = from_ast(ast.parse(source))
+            tree = from_ast(ast.parse(source.decode(encoding) if encoding == RECODED else source))
     except SyntaxError as error:
         raise ValueError(
             f"line {error.lineno or 1}: not valid Python ({error.msg}). Fix it or leave it out"

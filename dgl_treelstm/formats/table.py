@@ -23,10 +23,11 @@ class Format:
     """How to recognise, read and write one kind of file."""
 
     suffixes: tuple[str, ...]
-    reader: Callable[..., Iterator[Tree]]  # (binary stream, encoding, **options)
-    writer: Callable[..., str] | None = None  # (tree), and conllu's column
+    reader: Callable[..., Iterator[Any]]  # (binary stream, encoding, **options)
+    writer: Callable[..., str] | None = None  # (tree, the one written before it, **options)
     options: tuple[Option, ...] = ()
     annotated: bool = False  # Labels are annotations that may be meant as classes, not words or node types.
+    pairs: bool = False  # It holds pairs of trees too.
     one_per_file: bool = False  # The tree is named after its file.
     combiner: Callable[[Iterator[Tree]], Iterator[Tree]] | None = None  # Completes the trees of all files.
 
@@ -44,10 +45,18 @@ class ReadOptions(TypedDict, total=False):
 
     column: str | None
     region: str | None
+    children: str | None
+    label: str | None
+    target: str | None
 
 
 _COLUMN = Option("column", "conllu: the column that gives node targets", "upos", ("upos", "xpos", "deprel"))
 _REGION = Option("region", "ids: whose form of a character to take, a source letter such as G, T or J")
+_KEYS = (
+    Option("children", "json: the key that holds a node's children"),
+    Option("label", "json: the key that holds a node's label"),
+    Option("target", "json: the key that holds a tree's target"),
+)
 _BRACKET_SUFFIXES = (".mrg", ".ptb", ".tree", ".trees", ".txt")
 
 FORMATS = {
@@ -55,9 +64,15 @@ FORMATS = {
         _BRACKET_SUFFIXES, _lazy("brackets.read"), _lazy("brackets.serialize"), annotated=True
     ),
     "inex": Format((), _lazy("inex.read"), _lazy("inex.serialize"), annotated=True),
-    "conllu": Format((".conllu",), _lazy("conllu.read"), _lazy("conllu.serialize"), (_COLUMN,)),
-    "jsonl": Format((".jsonl",), _lazy("jsonl.read"), _lazy("jsonl.serialize"), annotated=True),
-    "xml": Format((".xml",), _lazy("xml.read"), one_per_file=True),
+    "conllu": Format(
+        (".conllu", ".conllup", ".conllx", ".conll"),
+        _lazy("conllu.read"),
+        _lazy("conllu_writer.serialize"),
+        (_COLUMN,),
+    ),
+    "jsonl": Format((".jsonl",), _lazy("jsonl.read"), _lazy("jsonl.serialize"), annotated=True, pairs=True),
+    "json": Format((".json",), _lazy("json.read"), options=_KEYS),
+    "xml": Format((".xml", ".svg"), _lazy("xml.read"), one_per_file=True),
     "python": Format((".py",), _lazy("python.read"), one_per_file=True),
     "ids": Format((), _lazy("ids.read"), options=(_REGION,), combiner=_lazy("ids.combine")),
 }

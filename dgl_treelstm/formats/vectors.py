@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..streams import PathLike, codec_name, excerpt, lines, located, reading, undecodable, writing
+from ..streams import PathLike, codec_name, excerpt, head_of, lines, located, reading, undecodable, writing
 
 MAX_VECTOR_SIZE = 100_000
 
@@ -55,12 +55,19 @@ def write_vectors(path: PathLike, names: Iterable[str], array: Any) -> None:
     if not np.isfinite(vectors).all():
         raise ValueError(f"{path}: the vectors hold NaN or infinity. Replace them with numbers")
     row = "%s" + " %.9g" * vectors.shape[1] + "\n"
-    with writing(path) as stream, located(path):
+    with writing(path, "word2vec text", _is_word2vec_text) as stream, located(path):
         stream.write(f"{len(names)} {vectors.shape[1]}\n")
         for name, vector in zip(names, vectors, strict=True):
             if "\r" in name or not _is_word(fields := _fields(name)) or " ".join(fields) != name:
                 raise ValueError(f"word2vec text cannot hold the name {excerpt(name)}. Remove its spaces")
             stream.write(row % (name, *vector.tolist()))
+
+
+def _is_word2vec_text(path: PathLike) -> bool:
+    text = (head := head_of(path)).decode("latin-1")
+    if not (header := _HEADER.match(text)) or _is_binary(head):
+        return False
+    return not int(header[1]) or bool(read_vectors(path, words=(), first=1))
 
 
 def _fields(line: str) -> list[str]:

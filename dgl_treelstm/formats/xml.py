@@ -2,57 +2,77 @@
 
 import io
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from sys import intern
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import DefusedXMLParser, ParseError
+from xml.parsers import expat
 
 from ..streams import BLOCK, blocks, codec_name
-from ..trees.tree import MAX_NODES, Tree
+from ..trees.tree import Tree
+from .markup import Elements
+
+MAX_ENTITY = 100_000
 
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*\sencoding\s*=\s*[\"']([\w.-]+)")
+_REFERENCE = re.compile(r"&([^\s&;#]+);")
+_PREDEFINED = ("amp", "lt", "gt", "quot", "apos")
+_EXPAND_THEM = "If you trust the file, expand its entities first, for example with xmllint --noent --dropdtd"
 
 
-class _Elements:
-    """Takes the parser's events, and keeps the shape alone."""
+class _Entities:
+    """Lets through the entities that expand to a short text, and refuses the others as they are declared."""
 
     def __init__(self) -> None:
-        self.parents: list[int] = []
-        self.labels: list[str] = []
-        self.current = -1
+        self._sizes = dict.fromkeys(_PREDEFINED, 1)
+        self._awaited: set[str] = set()
 
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        if len(self.labels) == MAX_NODES:
-            raise ValueError(f"over the limit of {MAX_NODES:,} elements. Split the document")
-        self.parents.append(self.current)
-        self.current = len(self.labels)
-        self.labels.append(intern(tag.rpartition("}")[2]))
+    def declare(self, name: str, is_parameter: bool, value: str | None, *source: str | None) -> None:
+        if is_parameter or value is None:
+            return  # Neither is ever read.
+        inner = _REFERENCE.findall(value)
+        size = len(value) + sum(self._sizes.get(reference, 0) for reference in inner)
+        self._awaited.update(reference for reference in inner if reference not in self._sizes)
+        # An entity that was used before it is declared was counted as empty, so it must be nearly so.
+        if size > MAX_ENTITY or (name in self._awaited and (inner or size > 100)):
+            raise ValueError(
+                f"declares an entity, {name[:40]}, that could expand without bound. {_EXPAND_THEM}"
+            )
+        self._sizes.setdefault(name, size)
 
-    def end(self, tag: str) -> None:
-        self.current = self.parents[self.current]
+    def refuse_external(self, *source: str | None) -> int:
+        raise ValueError(f"declares an entity that would read another file. {_EXPAND_THEM}")
 
 
 def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
     """The document's tree. An `encoding` other than UTF-8 overrules the declared one."""
-    elements = _Elements()
-    parser = DefusedXMLParser(target=elements)
-    parser.entity = defaultdict(str)  # Entities from an external DTD, which is never fetched, stand for text.
+    elements, entities = Elements(), _Entities()
+    parser = expat.ParserCreate(namespace_separator="}")
+    parser.buffer_text = True
+    parser.StartElementHandler = lambda tag, attributes: elements.start(
+        _local(tag),
+        ((_local(name), attributes[name]) for name in sorted(attributes, key=lambda name: "}" in name)),
+    )
+    parser.EndElementHandler = lambda tag: elements.end()
+    parser.CharacterDataHandler = elements.text
+    parser.EntityDeclHandler = entities.declare
+    parser.ExternalEntityRefHandler = entities.refuse_external
     try:
         for block in _input(stream, encoding):
-            parser.feed(block)
-        parser.close()
-    except DefusedXmlException:
+            try:
+                parser.Parse(block)
+            except ValueError as error:
+                raise ValueError(f"line {parser.CurrentLineNumber}: {error}") from None
+        parser.Parse(b"", True)
+    except (expat.ExpatError, LookupError) as error:
+        if "amplification" in str(error):
+            raise ValueError(f"its entities expand too far ({error}). {_EXPAND_THEM}") from None
         raise ValueError(
-            f"line {parser.parser.CurrentLineNumber}: declares an entity, which could expand without bound "
-            "or read other files. Expand the entities first, for example with xmllint --noent --dropdtd"
+            f"not well-formed XML ({error}). Fix it there, name its encoding with --encoding, "
+            "or read a web page with --format html"
         ) from None
-    except (ParseError, LookupError) as error:
-        raise ValueError(
-            f"not well-formed XML ({error}). Fix it there, or name its encoding with --encoding"
-        ) from None
-    yield Tree(elements.parents, elements.labels)
+    yield elements.tree()
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
 
 
 def _input(stream: io.BufferedReader, encoding: str) -> Iterable[str | bytes]:

@@ -9,7 +9,7 @@ from unicodedata import east_asian_width
 
 import numpy as np
 
-from ..streams import PathLike, writing
+from ..streams import PathLike, head_of, writing
 from .tree import Tree
 
 _FONT_SIZE = 14
@@ -26,6 +26,8 @@ _STYLES = {
     "truth": 'fill="#2e7d32" font-style="italic"',
     "removed": 'fill="#aaaaaa"',
 }
+_NO_MATCH = "predicted is neither this tree relabelled nor this tree pruned: pass the matching pair"
+_SVG_START = re.compile(rb"\s*(<\?xml|<!--|<!DOCTYPE svg|(?=<svg))(?s:.*?)<svg[\s>]")
 _NOT_IN_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -38,7 +40,7 @@ class Drawing:
     def save(self, path: PathLike) -> None:
         if Path(path).suffix.lower() in (".png", ".pdf", ".jpg", ".jpeg"):
             raise ValueError(f"{path}: a drawing is SVG. End the name in .svg")
-        with writing(path) as stream:
+        with writing(path, "SVG", lambda path: bool(_SVG_START.match(head_of(path)))) as stream:
             stream.write(self.svg)
 
     def _repr_svg_(self) -> str:
@@ -61,7 +63,7 @@ def draw(tree: Tree, predicted: Tree | None = None, path: PathLike | None = None
     """
     kept = None if predicted is None else _kept_nodes(tree, predicted)
     relabelled = predicted if predicted is not None and kept is None else tree
-    inner = set(tree.parents)
+    inner = set() if tree.dependency else set(tree.parents)
     captions = [_caption(tree, relabelled, node, node in inner) for node in range(len(tree))]
     if kept is not None:
         for node in set(range(len(tree))).difference(kept):
@@ -95,9 +97,22 @@ def _kept_nodes(tree: Tree, predicted: Tree) -> list[int] | None:
         isinstance(number, int | np.integer) and 0 <= number < len(tree) for number in numbers
     ):
         kept = [int(number) for number in numbers]
-        if len(set(kept)) == len(kept) and tree.with_leaves(kept) == predicted and kept == sorted(kept):
+        if len(set(kept)) == len(kept) and tree.with_words(kept) == predicted and kept == sorted(kept):
             return kept
-    return None if predicted.parents == tree.parents else _leftmost_match(tree, predicted)
+    if predicted.parents == tree.parents:
+        return None
+    nodes = predicted.source.nodes if predicted.source else None
+    if nodes and nodes[-1] < len(tree) and tree.with_words(nodes) == predicted:
+        return nodes
+    return _leftmost_words(tree, predicted) if tree.dependency else _leftmost_match(tree, predicted)
+
+
+def _leftmost_words(tree: Tree, pruned: Tree) -> list[int]:
+    words = enumerate(tree.labels)
+    matched = [next((node for node, word in words if word == kept), -1) for kept in pruned.labels]
+    if -1 in matched:
+        raise ValueError(_NO_MATCH)
+    return matched
 
 
 def _leftmost_match(tree: Tree, pruned: Tree) -> list[int]:
@@ -121,7 +136,7 @@ def _leftmost_match(tree: Tree, pruned: Tree) -> list[int]:
             if children or not whole_children[node]:
                 frames.append((children[::-1], iter(whole_children[node]), len(matched)))
                 matched.append(node)
-    raise ValueError("predicted is neither this tree relabelled nor this tree pruned: pass the matching pair")
+    raise ValueError(_NO_MATCH)
 
 
 def _width(line: _Line) -> float:

@@ -1,12 +1,14 @@
 """Many trees as flat arrays."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..native.jit import kernel
+from .converters import converter_for
 from .tree import Tree
 
 Direction = Literal["up", "down"]  # of the edges: child to parent, or parent to child
@@ -79,10 +81,27 @@ def _select(parents: np.ndarray, starts: np.ndarray, trees: np.ndarray) -> tuple
 
 def as_trees(trees: object) -> list[Tree]:
     """`trees` as a list, or an error that says what came instead."""
-    if isinstance(trees, str | Tree) or not hasattr(trees, "__iter__"):
-        raise ValueError(f"expected a list of Tree, as from read_trees(path), got {type(trees).__name__}")
+    if isinstance(trees, Tree):
+        raise ValueError("expected a list of Tree, got one Tree: pass [tree]")
+    if isinstance(trees, str | os.PathLike):
+        raise ValueError(
+            f"expected a list of Tree, got {type(trees).__name__}: use read_trees(path), or [Tree.parse(text)]"
+        )
+    converter = None if isinstance(trees, Iterator) else converter_for(trees)
+    if converter or not isinstance(trees, Iterable):
+        advice = f"pass [{converter}]" if converter else "use read_trees(path)"
+        raise ValueError(f"expected a list of Tree, got {_kind(trees)}: {advice}")
     listed = list(trees)
     for number, tree in enumerate(listed):
         if not isinstance(tree, Tree):
-            raise ValueError(f"item {number} is a {type(tree).__name__}: expected a list of Tree")
+            advice = f". Convert each with {converter}" if (converter := converter_for(tree)) else ""
+            raise ValueError(f"item {number} is a {_kind(tree)}: expected a list of Tree{advice}")
     return listed
+
+
+def _kind(value: object) -> str:
+    """The type's name, with its library's where that is not ours: nltk has a `Tree` too."""
+    library = type(value).__module__.partition(".")[0]
+    return ("" if library in ("builtins", __name__.partition(".")[0]) else f"{library}.") + type(
+        value
+    ).__name__

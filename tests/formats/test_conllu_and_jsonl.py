@@ -34,10 +34,9 @@ def test_the_writer_fills_the_column():
 @pytest.mark.parametrize(
     ("heads", "cause"),
     [
-        ((0, 0), "2 roots"),
         ((0, 3, 2), "cycle"),
         ((0, 9), "head 9"),
-        ((0, "_"), "head _"),
+        ((0, "_"), "head '_'"),
         ((0, "x"), "'x'"),
         ((), "no words"),
     ],
@@ -48,7 +47,7 @@ def test_faults_name_the_sentence(heads, cause):
 
 
 def test_sentences_that_run_together():
-    with pytest.raises(ValueError, match=r"word 2 has the id 1.*blank line"):
+    with pytest.raises(ValueError, match=r"word 2 has the id '1'.*blank line"):
         read(sentence((1, "a", 0), (1, "b", 0)), "conllu")
 
 

@@ -7,7 +7,7 @@ import pytest
 from format_samples import SAMPLES, read, written
 
 from dgl_treelstm import Tree
-from dgl_treelstm.formats import conllu, iter_trees, nesting, xml
+from dgl_treelstm.formats import conllu, iter_trees, markup, nesting
 
 CAPPED_READER = """
 import resource, sys
@@ -45,7 +45,7 @@ def test_limits_are_refused_under_a_memory_cap(format, repeated, limit, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("format", "module"), [("brackets", nesting), ("inex", nesting), ("conllu", conllu), ("xml", xml)]
+    ("format", "module"), [("brackets", nesting), ("inex", nesting), ("conllu", conllu), ("xml", markup)]
 )
 def test_the_node_limit_is_exact(format, module, monkeypatch):
     text, trees = SAMPLES[format]

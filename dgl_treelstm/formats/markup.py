@@ -1,0 +1,41 @@
+"""What XML and HTML have in common: elements with their text and attributes as fields."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from sys import intern
+
+from ..trees.columns import filled_in
+from ..trees.tree import MAX_NODES, Tree, parsed_tree
+
+
+class Elements:
+    """Takes a document's elements and text in reading order."""
+
+    def __init__(self) -> None:
+        self.parents: list[int] = []
+        self._labels: list[str] = []
+        self._fields: dict[str, dict[int, str]] = defaultdict(dict, text={})
+        self._open: list[int] = [-1]
+        self._texts: list[list[str]] = [[]]
+
+    def start(self, tag: str, attributes: Iterable[tuple[str, str]]) -> None:
+        if (node := len(self._labels)) == MAX_NODES:
+            raise ValueError(f"over the limit of {MAX_NODES:,} elements. Split the document")
+        self.parents.append(self._open[-1])
+        self._labels.append(intern(tag))
+        for name, value in attributes:
+            self._fields["@text" if name == "text" else name].setdefault(node, value)
+        self._texts[-1].append(" ")
+        self._open.append(node)
+        self._texts.append([])
+
+    def text(self, text: str) -> None:
+        self._texts[-1].append(text)
+
+    def end(self) -> None:
+        node = self._open.pop()
+        if text := " ".join("".join(self._texts.pop()).split()):
+            self._fields["text"][node] = text
+
+    def tree(self) -> Tree:
+        return parsed_tree(self.parents, self._labels, filled_in(self._fields, len(self._labels)), None)
