@@ -7,7 +7,6 @@ from typing import Any
 
 import dgl
 import torch
-import treelstm
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
@@ -19,11 +18,13 @@ class PyTorchTreeLSTM(nn.Module):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
+        import treelstm
+
         self.model = model = treelstm.TreeLSTM(*reversed(weights["W_f"].shape))
         for name, gates in ("iou", "ior"), ("f", "f"):
-            getattr(model, f"W_{name}").weight = _stacked(weights, "W", gates)
-            getattr(model, f"W_{name}").bias = _stacked(weights, "b", gates)
-            getattr(model, f"U_{name}").weight = _stacked(weights, "U", gates)
+            getattr(model, f"W_{name}").weight = stacked(weights, "W", gates)
+            getattr(model, f"W_{name}").bias = stacked(weights, "b", gates)
+            getattr(model, f"U_{name}").weight = stacked(weights, "U", gates)
 
     def plan(self, graph: dgl.DGLGraph, device: torch.device) -> list[Tensor]:
         sources, targets = graph.edges()
@@ -38,9 +39,9 @@ class PyTorchTreeLSTM(nn.Module):
 class _Cell(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.W_iou, self.b_iou = _stacked(weights, "W", "ior"), _stacked(weights, "b", "ior")
-        self.W_f, self.b_f = _stacked(weights, "W", "f"), _stacked(weights, "b", "f")
-        self.U_iou, self.U_f = _stacked(weights, "U", "ior", dim=-2), _stacked(weights, "U", "f")
+        self.W_iou, self.b_iou = stacked(weights, "W", "ior"), stacked(weights, "b", "ior")
+        self.W_f, self.b_f = stacked(weights, "W", "f"), stacked(weights, "b", "f")
+        self.U_iou, self.U_f = stacked(weights, "U", "ior", dim=-2), stacked(weights, "U", "f")
 
 
 class TutorialChildSum(_Cell):
@@ -132,7 +133,7 @@ class SequenceLSTM(nn.Module):
         self.lstm = nn.LSTM(*reversed(weights["W_f"].shape), batch_first=True)
         with torch.no_grad():
             for name, ours in ("weight_ih_l0", "W"), ("weight_hh_l0", "U"), ("bias_ih_l0", "b"):
-                getattr(self.lstm, name).copy_(_stacked(weights, ours, "ifro"))
+                getattr(self.lstm, name).copy_(stacked(weights, ours, "ifro"))
             self.lstm.bias_hh_l0.zero_()
 
     def plan(self, graph: dgl.DGLGraph, device: torch.device) -> tuple[int, bool]:
@@ -153,7 +154,7 @@ def levels_of(graph: dgl.DGLGraph) -> Tensor:
     return levels
 
 
-def _stacked(weights: Weights, name: str, gates: str, dim: int = 0) -> nn.Parameter:
+def stacked(weights: Weights, name: str, gates: str, dim: int = 0) -> nn.Parameter:
     return nn.Parameter(torch.cat([weights[f"{name}_{gate}"].detach() for gate in gates], dim))
 
 

@@ -1,115 +1,118 @@
-"""Time the library beside its peers, and write the results as JSON, a Markdown page and plots."""
+"""Time the library beside its peers, and write the results as a Markdown page, JSON and a picture."""
 
 import argparse
+import inspect
 import json
+import os
+import platform
+import re
 import sys
 import tempfile
-import time
+from contextlib import suppress
 from datetime import date
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import torch
 
-from benchmarks import page, targets
-from benchmarks.measuring import Record, machine
-from benchmarks.plots import save_plots
-from benchmarks.sections import SECTIONS
-from benchmarks.settings import Settings
-from benchmarks.workloads import SOURCES, Workloads
+from benchmarks import estimators, layers, sizes, startup
+from benchmarks.contest import RIVALS
+from benchmarks.measuring import Row, Run, Timing
+from benchmarks.workloads import SHAPES, SOURCES, Workloads
 
-DEFAULT_FOLDER = Path("build/speed")
+_ANYWHERE = layers.layers, estimators.epochs, estimators.tasks, startup.reading, startup.startup
+_LINUX = (sizes.memory, sizes.scaling, estimators.processes) * (sys.platform == "linux")
+SECTIONS = {section.__name__: section for section in _ANYWHERE + _LINUX}
+_METHOD = """\
+Times are medians in milliseconds, ± half the interquartile range, in float32. Contenders take turns in
+shuffled order, so each starts on caches that another has used. There are three rounds, and more while a time
+budget lasts; a slow contender stops early, and a time without a spread is one call. A `vs` column says how
+many times as fast we are. X is the input size, and H the hidden size. A batch is a seeded sample, and one
+tree has the median size."""
 
 
-def main() -> None:
-    parser = _parser()
-    args = parser.parse_args()
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--data", type=Path, metavar="DIR", help="the corpora's folder; by default they are downloaded")
+    add("--generated", action="store_true", help="time generated trees of SST's sizes, with no corpus")
+    add("--quick", action="store_true", help="check the tool on tiny generated trees, with one call each")
+    add("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="run these sections")
+    add("--rows", default="", metavar="REGEX", help="run the rows whose case matches: 'Child-Sum, 1 SST'")
+    add("--rivals", nargs="*", choices=RIVALS, help="time the layers against these alone")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--out", type=Path, metavar="DIR", default=Path("build/speed"), help="default: %(default)s")
+    args = parser.parse_args(arguments)
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no CUDA device: leave out --device, or install a CUDA build of torch")
-    device = torch.device(args.device)
     torch.backends.cudnn.allow_tf32 = False  # Or `nn.LSTM` alone would compute in less than float32.
-    folder = args.out or (None if args.only else DEFAULT_FOLDER)
-    name = "speed-cuda" if args.device == "cuda" else "speed"
-    results = {"machine": machine(device), "quick": args.quick, "date": str(date.today()), "sections": {}}
     with tempfile.TemporaryDirectory() as scratch:
-        workloads = Workloads(args.data, args.quick, Path(scratch))
+        workloads = Workloads(args.data, Path(scratch), args.quick, args.generated)
         try:
-            earlier = _earlier_sections(folder / f"{name}.json", results) if args.only and folder else {}
             for shape in SOURCES:  # A missing corpus must not end a run that is half done.
                 workloads.path(shape)
         except ValueError as error:
             parser.error(str(error))
-        print(page.hardware(results["machine"]))
-        for section in args.only or SECTIONS:
-            results["sections"] |= _measure(section, Settings(workloads, device))
-    if compared := targets.compare(results):
-        print(f"\n{page.target_table(compared)}")
-    if folder:
-        _write(results | {"sections": earlier | results["sections"]}, folder, name)
+        run, results = Run(workloads, torch.device(args.device), args.rows, args.rivals), {}
+        for name in args.only:
+            results[name] = list(SECTIONS[name](run))
+            print(f"\n## {name}\n\n{table(results[name])}", flush=True)
+    _write(results, run, args.out)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add(
-        "--data",
-        type=Path,
-        metavar="DIR",
-        help="the folder that holds the corpora; by default they are downloaded",
-    )
-    add("--quick", action="store_true", help="check the tool on small generated trees, with no data")
-    add(
-        "--only",
-        nargs="+",
-        choices=SECTIONS,
-        metavar="SECTION",
-        help=f"run only these of: {', '.join(SECTIONS)}",
-    )
-    add("--device", choices=("cpu", "cuda"), default="cpu")
-    add(
-        "--out",
-        type=Path,
-        metavar="DIR",
-        help=f"where to write (default: {DEFAULT_FOLDER}). With --only, nothing is written by default, "
-        "and the sections replace those of the report in DIR",
-    )
-    return parser
+def table(rows: list[Row]) -> str:
+    """A Markdown table of the columns that any row fills."""
+    filled = dict.fromkeys(name for row in rows for name, value in row.items() if value is not None)
+    columns = sorted(filled, key=lambda name: name.startswith("vs ") or "÷" in name)
+    cells = [[_cell(name, row.get(name)) for name in columns] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (columns, ["---"] * len(columns), *cells))
 
 
-def _earlier_sections(file: Path, results: Record) -> Record:
-    if not file.exists():
-        return {}
-    earlier = json.loads(file.read_text(encoding="utf-8"))
-    if any(earlier[key] != results[key] for key in ("machine", "quick")):
-        raise ValueError(
-            f"{file} is from another machine, version or mode: leave out --only, or change --out"
-        )
-    return earlier["sections"]
+def _cell(column: str, value: Any) -> str:
+    if isinstance(value, Timing):
+        spread = f" ±{(value.high - value.low) / 2 / value.median:.0%}" if value.calls > 1 else ""
+        return _cell("", 1000 * value.median) + spread
+    if not isinstance(value, float):
+        return f"{value:,}" if isinstance(value, int) else value or ""
+    text = f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+    if column.startswith("vs "):
+        return f"**{text}x, loses**" if value < 1 else f"{text}x"
+    return text + "x" * ("÷" in column)
 
 
-def _measure(name: str, settings: Settings) -> Record:
-    if SECTIONS[name].needs_linux and sys.platform != "linux":
-        print(f"\n{name}: skipped, since it needs Linux")
-        return {}
-    start = time.perf_counter()
-    records = list(SECTIONS[name].measure(settings))
-    print(
-        f"\n## {name} ({time.perf_counter() - start:.0f} s)\n\n{page.section_tables(name, records)}",
-        flush=True,
-    )
-    return {name: records}
+def _hardware(device: torch.device) -> str:
+    processor = platform.processor()
+    with suppress(OSError, IndexError):
+        processor = "{}, family {}, model {}".format(*(
+            re.findall(rf"^{key}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)[0]
+            for key in ("model name", "cpu family", "model")
+        ))  # fmt: skip
+    card = f"{torch.cuda.get_device_name(device)} with " if device.type == "cuda" else ""
+    threads = f"{torch.get_num_threads()} of {os.cpu_count()} cores"
+    return f"{card}{processor} ({torch.backends.cpu.get_cpu_capability()}), {threads}"
 
 
-def _write(results: Record, folder: Path, name: str) -> None:
-    results["targets"] = targets.compare(results)
+def _write(results: dict[str, list[Row]], run: Run, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # Four digits are more than any timing holds.
-    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
-    (folder / f"{name}.json").write_text(json.dumps(rounded, indent=1) + "\n", encoding="utf-8")
-    text = page.page(results, name, save_plots(results, folder, name))
-    (folder / f"{name}.md").write_text(text, encoding="utf-8")
-    print(f"\nWrote {folder / name}.md")
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "dgl", "numba", "numpy"))
+    hardware = _hardware(run.device) + ", on generated trees" * run.workloads.generated
+    setting = (
+        f"{date.today()} on {hardware}; {platform.system()}, Python {platform.python_version()}, {versions}"
+    )
+    blocks = ["# Timing report", f"Measured by `benchmarks/report.py` on {setting}."]
+    blocks += ["**Quick mode: the trees are tiny, and each time is one call.**"] * run.workloads.quick
+    blocks += [_METHOD, "\n".join(f"- {shape}: {what}." for shape, what in SHAPES.items())]
+    if layers.draw(results.get("layers", []), hardware, folder / "speed.png"):
+        blocks.append("![Times of a training step beside the peers'](speed.png)")
+    for name, rows in results.items():
+        blocks += [f"## {inspect.getdoc(SECTIONS[name])}", table(rows)]
+    (folder / "speed-report.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+    raw = {"setting": setting, "timing": Timing._fields, "sections": results}
+    (folder / "speed-report.json").write_text(json.dumps(raw) + "\n", encoding="utf-8")
+    print(f"\nWrote {folder / 'speed-report.md'}")
 
 
 if __name__ == "__main__":

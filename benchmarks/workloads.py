@@ -3,14 +3,14 @@
 import inspect
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dgl_treelstm import Tree, clean_treebank, read_trees, write_trees
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """Where a corpus lies, and how a generated stand-in for it branches."""
 
     corpus: str
@@ -37,22 +37,26 @@ SHAPES = {
 
 
 class Workloads:
-    """Trees by shape. With `quick`, files of generated trees in `scratch` stand in for the corpora."""
+    """Trees by shape. `generated` trees in `scratch` can stand in for the corpora: tiny ones if `quick`."""
 
-    def __init__(self, data: Path | None, quick: bool, scratch: Path) -> None:
-        self.data, self.quick, self.scratch = data, quick, scratch
+    def __init__(
+        self, data: Path | None, scratch: Path, quick: bool = False, generated: bool = False
+    ) -> None:
+        self.data, self.scratch, self.quick, self.generated = data, scratch, quick, generated or quick
         self._trees: dict[str, list[Tree]] = {}
 
     def path(self, shape: str) -> Path:
         source = SOURCES[shape]
-        if not self.quick:
-            from examples.corpora import corpus  # Needs pooch, which quick mode does without.
+        if not self.generated:
+            from examples.corpora import corpus  # Needs pooch.
 
             return corpus(source.corpus, self.data) / source.path
         path = self.scratch / shape
         if not path.exists():
-            rng = random.Random(0)
-            write_trees([_generated(source, rng) for _ in range(256)], path, source.format)
+            rng, branchings = random.Random(0), (2, 4) if self.quick else (4, 32)
+            write_trees(
+                [_generated(source, rng, rng.randint(*branchings)) for _ in range(256)], path, source.format
+            )
         return path
 
     def python_file(self) -> Path:
@@ -95,9 +99,9 @@ def bushy(nodes: int) -> Tree:
     return Tree([(node - 1) // 3 for node in range(nodes)], ["x"] * nodes)
 
 
-def _generated(source: Source, rng: random.Random) -> Tree:
+def _generated(source: Source, rng: random.Random, branchings: int) -> Tree:
     parents, leaves = [-1], [0]
-    for _ in range(rng.randint(2, 4)):
+    for _ in range(branchings):
         parent, width = leaves.pop(rng.randrange(len(leaves))), rng.choice(source.widths)
         leaves += range(len(parents), len(parents) + width)
         parents += [parent] * width
