@@ -100,7 +100,7 @@ def reading(path: PathLike | IO[Any]) -> Iterator[io.BufferedReader]:
 
 
 def _is_archive(head: bytes) -> bool:
-    """Whether this starts a zip, gzip, xz, 7z, zstd or bzip2 file, which would else be blamed on its encoding."""
+    """Whether this starts a zip, gzip, xz, 7z, zstd or bzip2 file, whose encoding is not to blame."""
     marks = (b"PK\3\4", b"PK\5\6", b"\x1f\x8b", b"\xfd7zXZ", b"7z\xbc\xaf", b"\x28\xb5\x2f\xfd")
     return head.startswith(marks) or (head[:3], head[4:8]) == (b"BZh", b"1AY&")
 
@@ -145,9 +145,9 @@ def undecodable(encoding: str) -> str:
 
 
 @contextmanager
-def _decoded(stream: io.BufferedReader, encoding: str) -> Iterator[TextIO]:
+def _decoded(stream: io.BufferedReader, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
     codec = codec_name(encoding)
-    with io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
+    with io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec, errors) as text:
         try:
             yield text
         except UnicodeError as error:
@@ -169,9 +169,9 @@ def blocks(stream: io.BufferedReader, encoding: str) -> Iterator[str]:
         yield from iter(lambda: text.read(BLOCK), "")
 
 
-def lines(stream: io.BufferedReader, encoding: str) -> Iterator[tuple[int, str]]:
+def lines(stream: io.BufferedReader, encoding: str, errors: str = "strict") -> Iterator[tuple[int, str]]:
     """The stream's lines, numbered from 1 and without their ends."""
-    with _decoded(stream, encoding) as text:
+    with _decoded(stream, encoding, errors) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
             if len(line := line.removesuffix("\n")) > MAX_LINE:
                 raise ValueError(f"line {number}: over the limit of {MAX_LINE:,} characters. Split it")

@@ -146,4 +146,6 @@ def _writable(item: object, format: str) -> Tree | Pair:
 
 def _holds(format: str, path: PathLike) -> bool:
     """Whether a file starts with a tree in this format, or is blank."""
+    if FORMATS[format].lenient:
+        return format_of(path) == format
     return not head_of(path).strip() or next(iter_trees(path, format), None) is not None

@@ -23,9 +23,7 @@ class _Sentence:
         self.words = [
             cells for cells in self.lines if len(cells) > 1 and not NOT_A_WORD.match(cells[0] + "\t")
         ]
-        self.promoted: list[str] | None = None  # A dependent that pruning made the root.
-        roots = (self.get(cells, "deprel") for cells in self.words if self.get(cells, "head") == "0")
-        self.root_relation = next((name for name in roots if name.lower() == "root"), "root")
+        self.is_pruned = False
 
     def get(self, cells: list[str], column: str) -> str:
         position = self.layout.positions.get(column, len(cells))
@@ -63,7 +61,18 @@ class _Sentence:
                     covered = ids[-1]
             lines.append(cells)
         self.lines = [[f"# text = {text.rstrip()}"] if _TEXT.match(cells[0]) else cells for cells in lines]
-        self.words = [self.words[node] for node in nodes]
+        self.words, self.is_pruned = [self.words[node] for node in nodes], True
+
+    def attach(self, parents: list[int]) -> None:
+        for cells, parent in zip(self.words, parents, strict=True):
+            self.set(cells, "head", str(parent + 1))
+
+    def mend_root_relations(self) -> None:
+        """Pruning may make a root of a dependent, and a dependent of one of several roots."""
+        for cells in self.words:
+            relation, is_root = self.get(cells, "deprel"), self.get(cells, "head") == "0"
+            if relation != "_" and is_root != (relation.lower() == "root"):
+                self.set(cells, "deprel", "root" if is_root else "dep")
 
     def rename(self, name: str | None) -> None:
         if name is not None and _cell(name, "name") != name.strip():
@@ -100,8 +109,8 @@ def serialize(tree: Tree, previous: Tree | None, column: str | None = None) -> s
         # A relabelled tree has its predictions as labels too, and they are no words.
         if label != target or not sentence.get(cells, "form"):
             cells[sentence.layout.positions["form"]] = _cell(label, "label")
-    if sentence.promoted and sentence.get(sentence.promoted, "deprel") != "_":
-        sentence.set(sentence.promoted, "deprel", sentence.root_relation)
+    if sentence.is_pruned:
+        sentence.mend_root_relations()
     text = "\n".join("\t".join(cells) for cells in sentence.lines) + "\n\n"
     if sentence.layout != _layout_of(previous) and not Layout.declared(text):
         text = f"# global.columns = {' '.join(sentence.layout.names).upper()}\n{text}"
@@ -116,33 +125,20 @@ def _sentence_of(tree: Tree) -> _Sentence:
     """The tree's own lines if they still fit it, or else blank ones. Either way they get its heads."""
     if tree.source and tree.source.format == "conllu":
         sentence = _Sentence(*tree.source.original)
-        heads, root = sentence.column("head"), tree.root
+        heads = sentence.column("head")
         nodes = tree.source.nodes or list(range(len(heads)))
         if len(nodes) == len(tree) and nodes[-1] < len(heads):
             if len(nodes) < len(heads):
                 sentence.keep(nodes)
-                sentence.promoted = sentence.words[root] if int(heads[nodes[root]]) else None
             elif tree.parents == parents_of(heads):
                 return sentence
-            # Roots that only reading joined are parted again.
-            joined = parents_of(heads)
-            extra_roots = {
-                node
-                for node, old in enumerate(nodes)
-                if int(heads[old]) == 0 and joined[old] >= 0 and tree.parents[node] == root
-            }
-            _attach(sentence, tree, extra_roots)
+            sentence.attach(tree.parents)
             return sentence
     layout = _layout_of(tree)
     blank = "\t" + "\t".join("" if name == "form" else "_" for name in layout.names[1:])
     sentence = _Sentence("\n".join(f"{node + 1}{blank}" for node in range(len(tree))), layout)
-    _attach(sentence, tree, set())
+    sentence.attach(tree.parents)
     return sentence
-
-
-def _attach(sentence: _Sentence, tree: Tree, extra_roots: set[int]) -> None:
-    for node, (cells, parent) in enumerate(zip(sentence.words, tree.parents, strict=True)):
-        sentence.set(cells, "head", "0" if node in extra_roots else str(parent + 1))
 
 
 def _cell(value: Any, what: str) -> str:

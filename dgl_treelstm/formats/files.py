@@ -1,6 +1,7 @@
 """Run a format's reader over a file, a folder or an open file."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, cast
@@ -38,12 +39,7 @@ def _read_folder(
     names = [Path(file.name) if file == top else file.relative_to(top) for file in files]
     strays = [name for name in names if len(name.parts) == 1]
     classes = sorted({name.parts[0] for name in names if len(name.parts) > 1})
-    why_no_classes = None
-    if strays and len(classes) > 1:
-        why_no_classes = (
-            f"{top / strays[0]} lies beside the folders {classes[0]}/ and {classes[1]}/, so they are not taken "
-            "as classes: move it into one, or away"
-        )
+    beside = f"beside the class folders {classes[0]}/ and {classes[1]}/" if strays and classes[1:] else None
     faults = 0
     for file, name in zip(files, names, strict=True):
         trees = _read_file(file, name.as_posix(), format, encoding, options)
@@ -53,20 +49,20 @@ def _read_folder(
                 if tree.target is None and tree.source:
                     if not strays:
                         tree.target, tree.source.missing_target = name.parts[0], None
-                    elif why_no_classes:
-                        tree.source.missing_target = why_no_classes
+                    elif beside:
+                        tree.source.missing_target = (
+                            f"{top / strays[0]} lies {beside}, so they give no targets: "
+                            "move it into one of them, or away"
+                        )
                 yield tree
         except ValueError as error:
             if on_fault is None:
-                stray = (
-                    f". It lies beside the folders {classes[0]}/ and {classes[1]}/: if it is no data, move it away"
-                    if why_no_classes and name in strays
-                    else ""
-                )
-                skip = ". To skip such files, pass --skip-faulty (skip_faulty=True in Python)" * (
-                    len(files) > 1
-                )
-                raise type(error)(f"{error}{stray or skip}") from None
+                advice = ""
+                if beside and name in strays:
+                    advice = f". The file lies {beside}: if it is no data, move it away"
+                elif len(files) > 1:
+                    advice = ". To skip such files, pass --skip-faulty (skip_faulty=True in Python)"
+                raise type(error)(f"{error}{advice}") from None
             if (faults := faults + 1) == len(files):
                 raise ValueError(f"no file is left after skipping the faulty ones. {error}") from None
             on_fault(error)
@@ -75,15 +71,21 @@ def _read_folder(
 def _read_file(
     file: Path | IO[Any], name: str, format: str, encoding: str, options: dict[str, Any]
 ) -> Iterator[Tree]:
-    path, kind = name_of(file), FORMATS[format]
+    path, kind, found = name_of(file), FORMATS[format], False
     with reading(file) as stream:
-        for tree in kind.reader(stream, encoding, **options):
-            if tree.source is None:
-                tree.source = Source(format)
-            tree.source.file = path
-            if kind.one_per_file:
-                tree.name = name
-            if isinstance(tree, Pair):
-                for side in tree:
-                    side.source = Source(format, path, tree.source.line)
-            yield tree
+        try:
+            for tree in kind.reader(stream, encoding, **options):
+                tree.source = source = tree.source or Source(format)
+                source.file, found = path, True
+                if kind.one_per_file:
+                    tree.name = name
+                if kind.pairs and isinstance(tree, Pair):
+                    for side in tree:
+                        side.source = Source(format, path, source.line)
+                yield tree
+        except ValueError as error:
+            if found or kind.one_per_file or re.search("--format|--encoding", str(error)):
+                raise
+            raise ValueError(
+                f"{error}. If the file is not {format}, pass --format (format= in Python)"
+            ) from None

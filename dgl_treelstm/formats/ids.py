@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import takewhile
 from sys import intern
 
@@ -21,14 +21,25 @@ ARITY = {
 }
 REGIONS = (*"GHMTJKPVUSBAOXZ", "UCS2003")
 
-_TOKEN = re.compile(r"&[\w+.-]+;|\{[0-9]+\}|[^\s!-/:-@\[-`{-~][\ufe00-\ufe0f\U000e0100-\U000e01ef]?")
+_TOKEN = re.compile(r"&[^\s&;]+;|\?|\{[0-9]+\}|[^\s!-/:-@\[-`{-~][\ufe00-\ufe0f\U000e0100-\U000e01ef]?")
 _FORM = re.compile(r"\^?([^$\[]*)\$?(?:\(([\w\[\]]*)\)|\[(\w*)\])?")
 _REGION = re.compile(r"\[[A-Z]\]|UCS2003|[A-Z]")
-_CODE = re.compile(r"U[+-][0-9A-Fa-f]+|[A-Z][\w+.-]*[0-9A-F]")
-_UNKNOWN = "？"
+_CODE = re.compile(r"U[+-][0-9A-Fa-f]+|[A-Za-z][A-Za-z+._-]*[0-9][\w+.'\"-]*|[A-Z][\w+.-]*[0-9A-F]", re.ASCII)
+_OPERATOR_ENTITY = re.compile(
+    r"&[\w-]+\+(2FF[0-9A-F]|31EF);"
+)  # CHISE's variant of an operator: &U-i001+2FF1;
+_APPARENT = "@apparent="
+_UNKNOWN = ("？", "?")
 _VARIATION_MARK = "〾"
 
 _PartsOf = Callable[[str], list[str] | None]
+
+
+@lru_cache(maxsize=65_536)
+def arity(token: str) -> int:
+    """How many parts an operator takes, or 0 for a component."""
+    entity = _OPERATOR_ENTITY.fullmatch(token)
+    return ARITY.get(chr(int(entity[1], 16)) if entity else token, 0)
 
 
 def parse_ids(sequence: str, parts: Mapping[str, str] | None = None) -> Tree:
@@ -88,9 +99,12 @@ def read(stream: io.BufferedReader, encoding: str, region: str | None = None) ->
         fields = line.split()
         if not fields or fields[0].startswith(("#", ";")):
             continue
-        if _CODE.fullmatch(fields[0]):
+        if has_code := _CODE.fullmatch(fields[0]):
             del fields[0]
         forms = list(takewhile(lambda field: field[0] not in "*@#;", fields[1:]))  # Notes follow the forms.
+        # CHISE may give only the apparent structure, or none.
+        forms = forms or [note.removeprefix(_APPARENT) for note in fields if note.startswith(_APPARENT)]
+        forms = [form for form in forms if form] or (fields[:1] if has_code and "\t" in line else [])
         try:
             if not forms or not _TOKEN.fullmatch(fields[0]) or fields[0] in ARITY:
                 raise ValueError(f"cannot read {excerpt(line)}. Write a code, a character and its sequence")
@@ -130,7 +144,7 @@ def _tokens(sequence: str) -> list[str]:
             raise ValueError(
                 f"{excerpt(sequence)} has parts left over. Put an operator such as ⿰ before each pair"
             )
-        missing += ARITY.get(token, 0) - 1
+        missing += arity(token) - 1
     if sum(map(len, tokens)) != len(text):
         stray = _TOKEN.sub("", text)[0]
         raise ValueError(f"{excerpt(sequence)} has a stray {stray!r}. Use only operators and components")
@@ -141,7 +155,7 @@ def _tokens(sequence: str) -> list[str]:
 
 def _parts_of(parts: Mapping[str, str], component: str) -> list[str] | None:
     # A character that cannot be described says more as itself than as a question mark.
-    if component in ARITY or (sequence := parts.get(component, component)) in (component, _UNKNOWN):
+    if arity(component) or (sequence := parts.get(component, component)) in (component, *_UNKNOWN):
         return None
     return _tokens(sequence)
 
@@ -160,8 +174,7 @@ def _expand(name: str, tokens: list[str], parts_of: _PartsOf) -> Tree:
                 expansions += 1
                 break
             parents.append(vacancies.pop())
-            if token in ARITY:
-                vacancies += [len(labels)] * ARITY[token]
+            vacancies += [len(labels)] * arity(token)
             labels.append(token)
         else:
             expanding.popitem()

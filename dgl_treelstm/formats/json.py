@@ -30,9 +30,18 @@ def read(
         is_collection = isinstance(value, list) and all(isinstance(item, dict | list) for item in value)
         for number, item in enumerate(value if is_collection else [value], 1):
             with located(f"line {line}, item {number}" if is_collection else f"line {line}"):
+                if isinstance(item, dict) and not (children or label) and _is_jsonl_record(item):
+                    raise ValueError("this is a jsonl record. Put one on each line, and pass --format jsonl")
                 tree = from_nested(item, children, label, target)
             tree.source = Source("json", line=line, missing_target=missing if tree.target is None else None)
             yield tree
+
+
+def _is_jsonl_record(item: dict[str, Any]) -> bool:
+    """As a nested object it would be one node, with the whole tree as its text."""
+    return {"parents", "labels"} <= item.keys() or (
+        isinstance(item.get("tree"), str) and item["tree"][:1] == "("
+    )
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:

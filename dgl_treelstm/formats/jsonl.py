@@ -122,7 +122,8 @@ def _missing_target(record: dict[str, Any]) -> str | None:
     unknown = [json.dumps(key[:40]) for key in record if key not in _KEYS and key not in _NO_TARGETS]
     if not unknown:
         return None
-    return f'it has no "target" but has {", ".join(unknown[:5])}: rename the key that holds the target to "target"'
+    keys = ", ".join(unknown[:5])
+    return f'it has no "target" but has {keys}: rename the key that holds the target to "target"'
 
 
 def _item(record: dict[str, Any]) -> Tree | Pair:
@@ -180,7 +181,7 @@ def _sparse(features: dict[str, Any]) -> Any:
         )
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise ValueError(
-            f'sparse "features" need a "size", and a list for each node in "indices" and in "values" ({error})'
+            f'sparse "features" need a "size", and "indices" and "values" for each node ({error})'
         ) from None
 
 

@@ -12,7 +12,7 @@ class Elements:
     """Takes a document's elements and text in reading order."""
 
     def __init__(self) -> None:
-        self.parents: list[int] = []
+        self._parents: list[int] = []
         self._labels: list[str] = []
         self._fields: dict[str, dict[int, str]] = defaultdict(dict, text={})
         self._open: list[int] = [-1]
@@ -21,7 +21,7 @@ class Elements:
     def start(self, tag: str, attributes: Iterable[tuple[str, str]]) -> None:
         if (node := len(self._labels)) == MAX_NODES:
             raise ValueError(f"over the limit of {MAX_NODES:,} elements. Split the document")
-        self.parents.append(self._open[-1])
+        self._parents.append(self._open[-1])
         self._labels.append(intern(tag))
         for name, value in attributes:
             self._fields["@text" if name == "text" else name].setdefault(node, value)
@@ -37,5 +37,11 @@ class Elements:
         if text := " ".join("".join(self._texts.pop()).split()):
             self._fields["text"][node] = text
 
-    def tree(self) -> Tree:
-        return parsed_tree(self.parents, self._labels, filled_in(self._fields, len(self._labels)), None)
+    def tree(self, target: str | None) -> Tree:
+        """The tree, with the attribute `target` as its node targets and not as a field."""
+        size = len(self._labels)
+        targets = self._fields.pop("@text" if target == "text" else target, None) if target else None
+        tree = parsed_tree(self._parents, self._labels, filled_in(self._fields, size), None)
+        if targets:
+            tree.node_targets = list(map(targets.get, range(size)))
+        return tree

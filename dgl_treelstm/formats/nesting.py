@@ -96,7 +96,7 @@ def check_size(line: int, nodes: int) -> None:
 def split_trees(
     levels: np.ndarray, starts: np.ndarray, labels: list[str], format: str, lines: list[int]
 ) -> Iterator[Tree]:
-    """Trees from their nodes in reading order, given each node's level and each tree's first node and line."""
+    """Trees from their nodes in reading order, given their levels, and each tree's first node and line."""
     if not labels:
         return
     bounds = np.append(starts, len(labels))

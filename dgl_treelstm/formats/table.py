@@ -29,6 +29,7 @@ class Format:
     annotated: bool = False  # Labels are annotations that may be meant as classes, not words or node types.
     pairs: bool = False  # It holds pairs of trees too.
     one_per_file: bool = False  # The tree is named after its file.
+    lenient: bool = False  # Any text reads as a tree, so only its suffix tells a file's kind.
     combiner: Callable[[Iterator[Tree]], Iterator[Tree]] | None = None  # Completes the trees of all files.
 
 
@@ -55,14 +56,17 @@ _REGION = Option("region", "ids: whose form of a character to take, a source let
 _KEYS = (
     Option("children", "json: the key that holds a node's children"),
     Option("label", "json: the key that holds a node's label"),
-    Option("target", "json: the key that holds a tree's target"),
 )
-_BRACKET_SUFFIXES = (".mrg", ".ptb", ".tree", ".trees", ".txt")
+_TARGET = Option(
+    "target", "json: the key that holds a tree's target; xml and html: the attribute that holds nodes'"
+)
+_BRACKET_SUFFIXES = (".mrg", ".ptb", ".tree", ".trees", ".txt", ".psd", ".fid")
 
 FORMATS = {
     "brackets": Format(
         _BRACKET_SUFFIXES, _lazy("brackets.read"), _lazy("brackets.serialize"), annotated=True
     ),
+    "unlabelled": Format((), _lazy("brackets.read_unlabelled")),
     "inex": Format((), _lazy("inex.read"), _lazy("inex.serialize"), annotated=True),
     "conllu": Format(
         (".conllu", ".conllup", ".conllx", ".conll"),
@@ -71,8 +75,16 @@ FORMATS = {
         (_COLUMN,),
     ),
     "jsonl": Format((".jsonl",), _lazy("jsonl.read"), _lazy("jsonl.serialize"), annotated=True, pairs=True),
-    "json": Format((".json",), _lazy("json.read"), options=_KEYS),
-    "xml": Format((".xml", ".svg"), _lazy("xml.read"), one_per_file=True),
+    "json": Format((".json",), _lazy("json.read"), options=(*_KEYS, _TARGET)),
+    "xml": Format((".xml", ".svg"), _lazy("xml.read"), options=(_TARGET,), one_per_file=True),
+    "html": Format(
+        (".html", ".htm"),
+        _lazy("html.read"),
+        _lazy("html.serialize"),
+        (_TARGET,),
+        one_per_file=True,
+        lenient=True,
+    ),
     "python": Format((".py",), _lazy("python.read"), one_per_file=True),
     "ids": Format((), _lazy("ids.read"), options=(_REGION,), combiner=_lazy("ids.combine")),
 }

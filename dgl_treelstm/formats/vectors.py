@@ -16,6 +16,8 @@ _MAX_WORD_BYTES = 10_000
 _HEADER = re.compile(r"\s*([0-9]{1,18})[ \t]+([0-9]{1,18})[ \t\r]*(?:\n|$)")
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE)
 _FIRST_FIELD = re.compile(r"[ \t]*([^ \t\n]*)")
+_UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
 _SHAPE = "Each line needs a word and then its numbers, as GloVe and word2vec write them"
 
 
@@ -33,16 +35,21 @@ def read_vectors(
     wanted = None if words is None else set(words)
     table: dict[str, np.ndarray] = {}
     with reading(path) as stream, np.errstate(over="ignore"):
-        binary = _is_binary(stream.peek(4096))
-        rows = (
-            _binary_rows(stream, encoding, wanted, first)
-            if binary
-            else _text_rows(lines(stream, encoding), wanted, first)
-        )
+        head, spellings = stream.peek(4096), _Spellings(encoding)
+        if _is_binary(head):
+            rows = _binary_rows(stream, spellings, wanted, first)
+        elif b"\0" in head[:64] and spellings.codec == "utf-8" and not head.startswith(_UTF_16_MARKS):
+            raise ValueError(
+                "it is a binary file, but not word2vec's. Of a fastText model, take the .vec file that comes "
+                "with it. Export any other model's vectors as word2vec text"
+            )
+        else:
+            rows = _text_rows(spellings.lines(stream), wanted, first)
         for place, word, vector in rows:
             if not np.isfinite(vector).all():
                 raise ValueError(f"{place}: {excerpt(word)} has NaN or infinity. Fix or remove it")
             table.setdefault(word, vector)
+        spellings.finish()
     return table
 
 
@@ -61,6 +68,45 @@ def write_vectors(path: PathLike, names: Iterable[str], array: Any) -> None:
             if "\r" in name or not _is_word(fields := _fields(name)) or " ".join(fields) != name:
                 raise ValueError(f"word2vec text cannot hold the name {excerpt(name)}. Remove its spaces")
             stream.write(row % (name, *vector.tolist()))
+
+
+class _Spellings:
+    """Decodes words. word2vec cuts long ones at a byte count, even within a character: those are left out."""
+
+    def __init__(self, encoding: str) -> None:
+        self.codec, self._encoding = codec_name(encoding), encoding
+        self._first_cut: str | None = None
+        self._is_surely_utf_8 = False
+
+    def decoded(self, spelling: bytes, place: str) -> str | None:
+        try:
+            word = spelling.decode(self.codec)
+        except UnicodeError as error:
+            if self.codec != "utf-8" or getattr(error, "reason", "") != "unexpected end of data":
+                raise ValueError(f"{place}: {undecodable(self._encoding)}") from None
+            self._first_cut = self._first_cut or place
+            self._is_surely_utf_8 |= not spelling[:-1].isascii()
+            return None
+        self._is_surely_utf_8 |= not word.isascii()
+        return word
+
+    def lines(self, stream: io.BufferedReader) -> Iterator[tuple[int, str]]:
+        """The lines of a text file, with a blank in place of a cut word."""
+        for number, line in lines(
+            stream, self._encoding, "surrogateescape" if self.codec == "utf-8" else "strict"
+        ):
+            if not line.isascii() and self.codec == "utf-8":
+                word, space, numbers = line.replace("\t", " ").partition(" ")
+                if self.decoded(word.encode(errors="surrogateescape"), f"line {number}") is None:
+                    line = space + numbers
+                if _UNDECODED.search(line):
+                    raise ValueError(f"line {number}: {undecodable(self._encoding)}")
+            yield number, line
+
+    def finish(self) -> None:
+        """In Latin-1, café looks cut too. So a cut counts only in a file that has some whole character."""
+        if self._first_cut and not self._is_surely_utf_8:
+            raise ValueError(f"{self._first_cut}: {undecodable(self._encoding)}")
 
 
 def _is_word2vec_text(path: PathLike) -> bool:
@@ -115,7 +161,9 @@ def _text_rows(
     if header := _HEADER.match(first[1]):
         size = int(header[2])
     else:
-        size, rows = _trailing_numbers(_fields(first[1])), chain([first], rows)
+        fields = _fields(first[1])
+        has_no_word = first[1][0] in " \t" and all(map(_NUMBER.fullmatch, fields)) and "." in fields[0]
+        size, rows = _trailing_numbers(fields) + has_no_word, chain([first], rows)
     _check_size(size)
     starts = None if wanted is None else {word.partition(" ")[0] for word in wanted}
     count = 0
@@ -129,6 +177,8 @@ def _text_rows(
         ):
             continue
         fields = _fields(line)
+        if len(fields) == size and line[0] in " \t" and all(map(_NUMBER.fullmatch, fields)):
+            continue  # The word is white space, as in spaCy's exports.
         if not _is_word(fields[:-size]):
             raise ValueError(f"line {number}: {len(fields) - 1} numbers, where {size} are expected. {_SHAPE}")
         word = " ".join(fields[:-size])
@@ -142,9 +192,8 @@ def _text_rows(
 
 
 def _binary_rows(
-    stream: io.BufferedReader, encoding: str, wanted: set[str] | None, top: int
+    stream: io.BufferedReader, spellings: _Spellings, wanted: set[str] | None, top: int
 ) -> Iterator[tuple[str, str, np.ndarray]]:
-    codec = codec_name(encoding)
     count, size = map(int, next(line for line in stream if line.decode("latin-1").strip()).split())
     _check_size(size)
     record = _MAX_WORD_BYTES + 4 * size
@@ -156,11 +205,8 @@ def _binary_rows(
         if space < 0 or space + 1 + 4 * size > len(block):
             raise _wrong_count(count, f"{number - 1:,}")
         spelling, start = block[start:space].lstrip(b"\n"), space + 1 + 4 * size
-        try:
-            word = spelling.decode(codec)
-        except UnicodeError:
-            raise ValueError(f"vector {number}: {undecodable(encoding)}") from None
-        if number <= top or wanted is None or word in wanted:
+        word = spellings.decoded(spelling, f"vector {number}")
+        if word and (number <= top or wanted is None or word in wanted):
             yield f"vector {number}", word, np.frombuffer(block, "<f4", size, space + 1).astype(np.float32)
     if (block[start:] + stream.read(16)).strip():
         raise _wrong_count(count, "more")

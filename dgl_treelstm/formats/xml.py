@@ -41,7 +41,7 @@ class _Entities:
         raise ValueError(f"declares an entity that would read another file. {_EXPAND_THEM}")
 
 
-def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
+def read(stream: io.BufferedReader, encoding: str, target: str | None = None) -> Iterator[Tree]:
     """The document's tree. An `encoding` other than UTF-8 overrules the declared one."""
     elements, entities = Elements(), _Entities()
     parser = expat.ParserCreate(namespace_separator="}")
@@ -68,7 +68,7 @@ def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree]:
             f"not well-formed XML ({error}). Fix it there, name its encoding with --encoding, "
             "or read a web page with --format html"
         ) from None
-    yield elements.tree()
+    yield elements.tree(target)
 
 
 def _local(name: str) -> str:

@@ -155,7 +155,7 @@ def from_nested(
     their usual keys. In anything else every dict is a node, labelled with the key that it lies under.
 
     Args:
-        obj: the root. Lists of one item, and dicts such as EXPLAIN's `{"Plan": ...}`, may be wrapped round it.
+        obj: the root, which may be wrapped as in EXPLAIN's `[{"Plan": ...}]`.
         children: the key, or keys, under which a node has a child or a list of them.
         label: the key that holds a node's label.
         target: the key, in the root or its wrapper, that holds the tree's target. It is no field.

@@ -22,6 +22,10 @@ class Forest(NamedTuple):
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> "Forest":
+        if len(trees) == 1 and min(own := trees[0].parents) >= -1 and max(own) < len(own):
+            return cls(
+                np.array(own, np.int64), np.array([0, len(own)], np.int64)
+            )  # Spares ten calls of numpy.
         starts = np.zeros(len(trees) + 1, np.int64)
         np.cumsum([len(tree.parents) for tree in trees], out=starts[1:])
         parents = np.fromiter(chain.from_iterable(tree.parents for tree in trees), np.int64, starts[-1])
@@ -85,7 +89,7 @@ def as_trees(trees: object) -> list[Tree]:
         raise ValueError("expected a list of Tree, got one Tree: pass [tree]")
     if isinstance(trees, str | os.PathLike):
         raise ValueError(
-            f"expected a list of Tree, got {type(trees).__name__}: use read_trees(path), or [Tree.parse(text)]"
+            f"expected a list of Tree, got {_kind(trees)}: use read_trees(path), or [Tree.parse(text)]"
         )
     converter = None if isinstance(trees, Iterator) else converter_for(trees)
     if converter or not isinstance(trees, Iterable):

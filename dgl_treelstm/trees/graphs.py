@@ -17,8 +17,12 @@ def to_graph(trees: Tree | Iterable[Tree], direction: Direction = "up") -> dgl.D
 
     Edges run from child to parent for `direction="up"`, and from parent to child for `"down"`.
     """
+    return forest_graph(Forest.of([trees] if isinstance(trees, Tree) else as_trees(trees)), direction)
+
+
+def forest_graph(forest: Forest, direction: Direction = "up") -> dgl.DGLGraph:
+    """`to_graph` for trees that are flat arrays already."""
     _check_direction(direction)
-    forest = Forest.of([trees] if isinstance(trees, Tree) else as_trees(trees))
     children, parents = map(torch.from_numpy, forest.edges())
     ends = (children, parents) if direction == "up" else (parents, children)
     graph = dgl.graph(ends, num_nodes=len(forest.parents))

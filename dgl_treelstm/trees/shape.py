@@ -40,8 +40,8 @@ def check_parents(parents: list[int]) -> None:
     for node, parent in enumerate(parents):
         if not -1 <= parent < size:
             raise ValueError(f"node {node} has parent {parent}, but the nodes run from 0 to {size - 1}")
-    if (node := _stranded(parents)) is not None:
-        raise ValueError(f"node {node} never reaches the root: its parents form a cycle")
+    if (stranded := _stranded(parents)) is not None:
+        raise ValueError(f"node {stranded} never reaches the root: its parents form a cycle")
 
 
 def join_heads(parents: list[int]) -> list[int]:

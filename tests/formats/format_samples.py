@@ -11,6 +11,9 @@ SAMPLES = {
         "(NP (DT the)\n  (NN café))\n(X y)\n",
         [Tree([-1, 0, 1, 0, 3], ["NP", "DT", "the", "NN", "café"]), Tree([-1, 0], "Xy")],
     ),
+    "unlabelled": ("( ( le café ) fume )\n", [Tree([-1, 0, 1, 1, 0], ["", "", "le", "café", "fume"])]),
+    "json": ('{"name": "é",\n "children": [{"name": "b"}]}\n', [Tree([-1, 0], "éb")]),
+    "html": ("<p>café\n<br>x\n", [Tree([-1, 0, 0, 2, 3], ["html", "head", "body", "p", "br"])]),
     "inex": ("3:a(é($) c(d($)))\n4:e($)\n", [Tree([-1, 0, 0, 2], "aécd"), Tree([-1], "e")]),
     "conllu": (
         "# sent_id = s1\n1\tle\tle\tDET\tD\t_\t2\tdet\t_\t_\n2\tcafé\tcafé\tNOUN\tN\t_\t0\troot\t_\t_\n\n"
@@ -28,6 +31,12 @@ SAMPLES = {
         [Tree([-1, 0, 0], "⿰木木"), Tree([-1, 0, 0, 2, 2], "⿱木⿰木木")],
     ),
 }
+
+
+def make_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
 
 
 def read(content, format, **options):

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from format_samples import SAMPLES, read
+from format_samples import SAMPLES, make_files, read
 
 from dgl_treelstm import Tree, read_trees, streams, write_trees
 from dgl_treelstm.formats import format_of, iter_trees
@@ -18,12 +18,6 @@ VARIATIONS = {
     "blank lines": lambda text: "\n \n" + text + "\n\n",
     "no final newline": str.rstrip,
 }
-
-
-def make_files(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
 
 
 @each_format
@@ -91,7 +85,7 @@ def test_a_file_in_another_format_is_refused(format, expected):
     if format == expected:
         assert read(text, expected) == trees
     else:
-        with pytest.raises(ValueError, match="sample: "):
+        with pytest.raises(ValueError, match=r"sample: .*--format"):
             read(text, expected)
 
 

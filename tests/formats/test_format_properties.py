@@ -89,6 +89,11 @@ json_values = st.recursive(
 
 
 @seeded
-@given(st.sampled_from(["parents", "labels", "name", "target", "node_targets", "features"]), json_values)
+@given(
+    st.sampled_from(
+        ["parents", "labels", "name", "target", "node_targets", "features", "fields", "dependency"]
+    ),
+    json_values,
+)
 def test_any_json_value_gives_a_tree_or_our_error(key, value):
     assert_trees_or_our_error(json.dumps({"parents": [-1], "labels": ["a"], key: value}), "jsonl")

@@ -67,3 +67,21 @@ def test_python_is_decoded_as_python_does_and_without_warnings():
 def test_python_faults(source, message):
     with pytest.raises(ValueError, match=f"sample: .*{message}"):
         read(source, "python")
+
+
+def test_xml_text_and_attributes_are_fields():
+    (tree,) = read('<a xmlns:p="urn:p" p:k="1">one <b k="2" text="t">two</b>\n three</a>', "xml")
+    assert tree.fields == {"text": ["one three", "two"], "k": ["1", "2"], "@text": [None, "t"]}
+
+
+def test_harmless_entities_are_expanded():
+    declared = '<!DOCTYPE a [<!ENTITY n "urn:x"><!ENTITY both "<b>&n;</b>&amp;">]>'
+    (tree,) = read(declared + '<a k="&n;">&both;</a>', "xml")
+    assert tree.fields == {"text": ["&", "urn:x"], "k": ["urn:x", None]}
+
+
+def test_a_bomb_declared_backwards_or_spread_out_is_refused():
+    backwards = "".join(f'<!ENTITY e{n} "{f"&e{n + 1};" * 10}">' for n in range(12))
+    for entities, body in ((backwards, "&e0;"), (f'<!ENTITY e "{"x" * 50_000}">', "&e;" * 50_000)):
+        with pytest.raises(ValueError, match="expand"):
+            read(f"<!DOCTYPE a [{entities}]><a>{body}</a>", "xml")

@@ -28,3 +28,17 @@ def test_annotations_follow_their_nodes():
 def test_a_tree_of_empty_elements_is_refused():
     with pytest.raises(ValueError, match="only empty elements"):
         clean_treebank(parse_tree("(S (-NONE- *))"))
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        Tree.from_heads([2, 0], ["*", "COVID-19"]),
+        Tree([1, -1], ["very", "well-known"]),
+        Tree([1, 2, -1], ["the", "F-16", "flies"]),
+        Tree.parse("(well-known very)"),
+        Tree.parse("<A-B><c/></A-B>", "xml"),
+    ],
+)
+def test_words_are_never_cut(tree):
+    assert clean_treebank(tree) == tree

@@ -65,3 +65,9 @@ def test_without_numbers_the_pruned_tree_is_matched():
 def test_a_deep_tree():
     chain = Tree([*range(-1, 3_000), 0], "a" * 3_001 + "b")
     assert styled(draw(chain, chain.with_leaves([3_000])), "removed") == ["b"]
+
+
+def test_pruned_words_of_a_dependency_tree_are_grey():
+    tree = Tree.from_heads([2, 3, 0], ["old", "dogs", "bite"])
+    svg = draw(tree, tree.with_words([0, 2])).svg
+    assert [line.rpartition('">')[2] for line in svg.splitlines() if "removed" in line] == ["dogs</text>"]
