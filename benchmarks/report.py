@@ -18,12 +18,19 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import torch
 
-from benchmarks import estimators, layers, sizes, startup
+from benchmarks import estimators, layers, own_cells, sizes, startup
 from benchmarks.contest import RIVALS
 from benchmarks.measuring import Row, Run, Timing
 from benchmarks.workloads import SHAPES, SOURCES, Workloads
 
-_ANYWHERE = layers.layers, estimators.epochs, estimators.tasks, startup.reading, startup.startup
+_ANYWHERE = (
+    layers.layers,
+    own_cells.cells,
+    estimators.epochs,
+    estimators.tasks,
+    startup.reading,
+    startup.startup,
+)
 _LINUX = (sizes.memory, sizes.scaling, estimators.processes) * (sys.platform == "linux")
 SECTIONS = {section.__name__: section for section in _ANYWHERE + _LINUX}
 _METHOD = """\
