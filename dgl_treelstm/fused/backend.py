@@ -1,6 +1,6 @@
-"""What the fused engine asks of a back end."""
+"""A back end in torch operations, which runs a level at a time."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -8,22 +8,95 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .layout import Layout
-from .schedule import BLOCK, BLOCKS, Buffers, Gradients
+from .layout import Layout, touched_blocks, unpack
+from .passes import Call, Passes, States, block_gradient
+from .schedule import BLOCK, Buffers, Gradients
+from .wiring import Weights
 
 _PADDING = np.zeros(1, np.int64)
 
 
-class Backend(ABC):
-    """Runs one layout, a level at a time. It holds no tensors between passes: autograd keeps those."""
+class Backend(Passes):
+    """Runs one layout, a level at a time."""
 
     overwrites_terms = False  # whether `Gradients.terms` is `Buffers.terms`, rather than zeros
+
+    @classmethod
+    def prepare(cls, layouts: list[np.ndarray], size: int) -> Any:
+        return unpack(layouts[0])
 
     def __init__(self, layout: Layout, weights: Tensor, autocast: torch.dtype | None) -> None:
         self.layout = layout
         self.size, self.dtype, self.device = weights.shape[1], weights.dtype, weights.device
         self.autocast = autocast  # the precision that the caller allows for matrix products
-        self.block_count = weights.shape[0] // self.size
+        self.block_count = weights.shape[0]
+
+    def run_forward(self, call: Call, feat: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
+        sizes, blocks = self.layout.sizes, weights.blocks.flatten(0, 1).contiguous()
+        states = sizes.steps + sizes.given
+        operands, terms, h, c = map(self.empty, (sizes.operands, sizes.terms, states, states))
+        if weights.start is not None:
+            h[sizes.steps :], c[sizes.steps :] = weights.start
+        self.project(terms, feat, weights.input, weights.bias)
+        for alone, bias in zip(self._lone_biases(terms), (weights.bias, weights.second_bias), strict=False):
+            alone.copy_(bias)  # type: ignore[arg-type]
+        bound = self.bind(Buffers(blocks, operands, terms, h, c, call.keep))
+        for level in range(sizes.levels):
+            self.forward(bound, level)
+        # The caller may change these in place. The backward pass reads `c`, but not `h`.
+        h = h if states == sizes.nodes else h[: sizes.nodes].clone()
+        return (h, c[: sizes.nodes].clone() if call.with_memory else None), (operands, terms, c)
+
+    def run_backward(
+        self, call: Call, feat: Tensor, weights: Weights, saved: list[Tensor], d_h: Tensor | None,
+        d_c: Tensor | None, needs: tuple[bool, ...],
+    ) -> tuple[Tensor | None, ...]:  # fmt: skip
+        needs_feat, needs_weight, _, needs_blocks, needs_second_bias, needs_start = needs
+        operands, terms, c = saved
+        saved.clear()  # Each buffer goes after its last use.
+        buffers = Buffers(weights.blocks.flatten(0, 1).contiguous(), operands, terms, c, c, call.keep)
+        grads = self._walk_back(buffers, c.new_zeros(1, self.size) if d_h is None else d_h, d_c)
+        d_start = self._start_gradients(grads).view_as(weights.start) if needs_start else None  # type: ignore[arg-type]
+        d_terms = grads.terms
+        del terms, c, buffers, grads
+        d_blocks = self._block_gradients(operands, d_terms, call.sparse) if needs_blocks else None
+        del operands
+        d_feat = self.empty(*feat.shape) if needs_feat else None
+        d_weight = self.empty(*weights.input.shape) if needs_weight else None
+        d_biases = weights.bias.new_zeros(2, 4 * self.size)
+        self.project_backward(d_terms, feat, weights.input, d_feat, d_weight, d_biases[0])
+        if len(alone := self._lone_biases(d_terms)):
+            d_biases[: len(alone)] += alone
+        return d_feat, d_weight, d_biases[0], d_blocks, d_biases[1] if needs_second_bias else None, d_start
+
+    def _lone_biases(self, terms: Tensor) -> Tensor:
+        """The terms of the biases that steps without features use."""
+        return terms[self.layout.bias_term : self.layout.product_term].view(-1, 4 * self.size)
+
+    def _walk_back(self, buffers: Buffers, d_h: Tensor, d_c: Tensor | None) -> Gradients:
+        d_terms = buffers.terms if self.overwrites_terms else torch.zeros_like(buffers.terms)
+        grads = Gradients(
+            torch.empty_like(buffers.operands), d_terms, d_h.contiguous(), torch.zeros_like(buffers.c)
+        )
+        if d_c is not None:
+            grads.c[: len(d_c)] = d_c
+        bound = self.bind(buffers), self.bind(grads)
+        for level in reversed(range(self.layout.sizes.levels)):
+            self.backward(*bound, level)
+        return grads
+
+    def _block_gradients(self, operands: Tensor, d_terms: Tensor, sparse: bool) -> Tensor:
+        count, size, touched = self.block_count, self.size, len(self.touched_blocks)
+        out = self.empty((touched if sparse else count) * size)
+        if touched < count and not sparse:
+            out.zero_()
+        self.block_gradients(out, sparse, operands, d_terms)
+        return block_gradient(out.view(-1, size, size), self.sparse_indices if sparse else None, count)
+
+    def _start_gradients(self, grads: Gradients) -> Tensor:
+        d_c = grads.c[self.layout.sizes.steps :]
+        uses, owners = self.start_uses.view(2, -1)
+        return torch.stack((torch.zeros_like(d_c).index_add_(0, owners, grads.operands[uses]), d_c))
 
     @cached_property
     def forget_rows(self) -> Tensor:
@@ -31,15 +104,14 @@ class Backend(ABC):
 
     @cached_property
     def start_uses(self) -> Tensor:
-        plan = self.layout.schedule
-        return torch.from_numpy(plan.uses[plan.use_starts[-2] :])
+        """The operands that read a given state, then which state each reads."""
+        starts = self.layout.schedule.use_starts[self.layout.sizes.steps :]
+        owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        return torch.from_numpy(np.concatenate((self.layout.schedule.uses[starts[0] :], owners)))
 
     @cached_property
     def touched_blocks(self) -> np.ndarray:
-        """The blocks that some product meets, in order."""
-        firsts = self.layout.spans[:, BLOCK]
-        ends = np.bincount(firsts + self.layout.spans[:, BLOCKS])
-        return np.flatnonzero((np.bincount(firsts, minlength=len(ends)) - ends).cumsum())
+        return touched_blocks(self.layout.spans)
 
     @cached_property
     def sparse_indices(self) -> Tensor:
@@ -51,7 +123,7 @@ class Backend(ABC):
         # Each table starts on 16 bytes, since Triton compiles again for every new pattern of alignments.
         parts = [part for table in tables for part in (table.ravel(), _PADDING[: table.size % 2])]
         sizes, pinned = [len(part) for part in parts], self.device.type == "cuda"
-        host = torch.empty(sum(sizes), dtype=torch.int64, pin_memory=pinned)
+        host = torch.empty(sum(sizes), dtype=torch.int64, device="cpu", pin_memory=pinned)
         np.concatenate(parts, out=host.numpy())
         moved = host.to(self.device, non_blocking=pinned).split(sizes)[::2]
         *given, self.forget_rows, self.start_uses, self.sparse_indices = moved
@@ -60,19 +132,19 @@ class Backend(ABC):
     def empty(self, rows: int, columns: int | None = None) -> Tensor:
         return torch.empty(rows, columns or self.size, dtype=self.dtype, device=self.device)
 
-    def project(self, terms: Tensor, feat: Tensor, weight: Tensor, biases: Tensor) -> None:
-        """Fill the terms that come from the features, with the first of `biases`."""
+    def project(self, terms: Tensor, feat: Tensor, weight: Tensor, bias: Tensor) -> None:
+        """Fill the terms that come from the features."""
         (gates, forgets), split = self._input_terms(terms, len(feat)), 3 * self.size
-        torch.addmm(biases[0, :split], feat, weight[:split].T, out=gates)
-        torch.addmm(biases[0, split:], feat[self.forget_rows], weight[split:].T, out=forgets)
+        torch.addmm(bias[:split], feat, weight[:split].T, out=gates)
+        torch.addmm(bias[split:], feat[self.forget_rows], weight[split:].T, out=forgets)
 
     def project_backward(
         self, d_terms: Tensor, feat: Tensor, weight: Tensor, d_feat: Tensor | None, d_weight: Tensor | None,
-        d_biases: Tensor,
+        d_bias: Tensor,
     ) -> None:  # fmt: skip
-        """Fill the gradients that are given. `d_biases` comes as zeros."""
+        """Fill the gradients that are given."""
         (gates, forgets), split = self._input_terms(d_terms, len(feat)), 3 * self.size
-        torch.cat((gates.sum(0), forgets.sum(0)), out=d_biases[0])
+        torch.cat((gates.sum(0), forgets.sum(0)), out=d_bias)
         if d_weight is not None:
             torch.mm(gates.T, feat, out=d_weight[:split])
             torch.mm(forgets.T, feat[self.forget_rows], out=d_weight[split:])

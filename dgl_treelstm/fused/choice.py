@@ -10,15 +10,15 @@ from torch import Tensor
 
 from ..checks import check_choice
 from ..native.tiles import HAS_AVX2
-from .backend import Backend
-from .numba_backend.backend import NumbaBackend, NumbaLevelsBackend
+from .numba_backend.backend import NumbaBackend, NumbaBlasBackend
+from .passes import Passes
 from .torch_backend.backend import TorchBackend
 
 _VARIABLE = "DGL_TREELSTM_BACKEND"
 _OLDEST_TRITON = "3.7"
 
 
-def backend_for(weights: Tensor) -> type[Backend]:
+def backend_for(weights: Tensor) -> type[Passes]:
     """The back end that suits this dtype and device, unless the environment asks for one that fits too."""
     if wanted := os.environ.get(_VARIABLE):
         check_choice(f"the environment variable {_VARIABLE}", wanted, ("torch", "triton"))
@@ -28,7 +28,7 @@ def backend_for(weights: Tensor) -> type[Backend]:
         return TritonBackend
     if weights.dtype != torch.float32 or not weights.is_cpu or wanted == "torch":
         return TorchBackend
-    return NumbaBackend if HAS_AVX2 else NumbaLevelsBackend
+    return NumbaBackend if HAS_AVX2 else NumbaBlasBackend
 
 
 def _triton_fits(weights: Tensor) -> bool:

@@ -8,36 +8,50 @@ import numpy as np
 import torch
 from dgl.heterograph_index import create_unitgraph_from_coo
 
-from .wiring import Wiring
+from ..native.indexing import filled
+from ..native.jit import kernel
 
 
-class FrontierGraph(dgl.DGLGraph):
-    """The order among a cell's steps. It stays on the CPU, wherever the states are.
+class _FrontierGraph(dgl.DGLGraph):
+    """Edges without data. It stays on the CPU, wherever the states are.
 
     Stock `prop_nodes` cuts a subgraph, buckets it by degree and copies every state column at each level.
-    This one shows `lay_out` all the frontiers first, then calls the reduce function with each level's number.
-    That gathers its own messages.
+    This one gives all the frontiers to the reduce function at once.
     """
 
-    device = torch.device("cpu")  # `prop_nodes_topo` asks once for every level.
+    # DGL would work these out on every call, and its constructor would make frames that stay empty.
+    device, canonical_etypes, _idtype_str = torch.device("cpu"), (("_N", "_E", "_N"),), "int64"
 
-    def __init__(self, wiring: Wiring, lay_out: Callable[[np.ndarray, np.ndarray], None]) -> None:
-        size = len(wiring.rows)
-        ends = torch.from_numpy(wiring.earlier_steps), torch.from_numpy(wiring.later_steps)
-        super().__init__(create_unitgraph_from_coo(1, size, size, *ends, ["coo", "csr", "csc"]))
-        self._lay_out = lay_out
+    def __init__(self, size: int, sources: np.ndarray, targets: np.ndarray) -> None:
+        ends = torch.from_numpy(sources), torch.from_numpy(targets)
+        self._graph = create_unitgraph_from_coo(1, size, size, *ends, ["coo", "csr"])
 
-    def cpu(self) -> "FrontierGraph":
+    def cpu(self) -> "_FrontierGraph":
         return self
 
     def prop_nodes(
         self,
         nodes_generator: Sequence[torch.Tensor],
         message_func: None,
-        reduce_func: Callable[[int], None],
+        reduce_func: Callable[[Sequence[torch.Tensor]], None],
         apply_node_func: Any = None,
     ) -> None:
-        sizes = np.fromiter(map(torch.Tensor.numel, nodes_generator), np.int64)
-        self._lay_out(torch.cat(list(nodes_generator)).numpy(), sizes)
-        for level in range(len(sizes)):
-            reduce_func(level)
+        reduce_func(nodes_generator)
+
+
+def node_levels(size: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The number of the frontier in which `dgl.prop_nodes_topo` visits each node."""
+    frontiers: list[torch.Tensor] = []
+    dgl.prop_nodes_topo(_FrontierGraph(size, sources, targets), None, frontiers.extend)
+    counts = np.fromiter(map(torch.Tensor.numel, frontiers), np.int64)
+    return _levels(size, torch.cat(frontiers).numpy(), counts)
+
+
+@kernel
+def _levels(size: int, order: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    levels, done = filled(size, 0), 0
+    for level in range(len(counts)):
+        for place in range(done, done + counts[level]):
+            levels[order[place]] = level
+        done += counts[level]
+    return levels

@@ -30,7 +30,7 @@ class Schedule(NamedTuple):
     forget_starts: np.ndarray
     forget_terms: np.ndarray  # per memory: the other terms of its gate
     use_starts: np.ndarray
-    uses: np.ndarray  # per step, and last for START: the operands that its `h` is part of
+    uses: np.ndarray  # per step, then per given state: the operands that its `h` is part of
     read_starts: np.ndarray
     reads: np.ndarray  # per operand: the rows of `h` that it sums
     segment_starts: np.ndarray
@@ -45,6 +45,7 @@ class Buffers(NamedTuple):
     terms: Any
     h: Any
     c: Any
+    keep: Any = None  # dropout: what the nodes' updates are multiplied by
 
 
 class Gradients(NamedTuple):

@@ -1,19 +1,28 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled."""
 
 from typing import Any
 
 import numba
+from numba.core.types import unliteral
+
+from .cache import KernelCache
 
 Kernel = Any  # numba's dispatchers and intrinsics take other arguments than their Python source
 
 
+def _dispatcher(function: Kernel, **options: Any) -> Kernel:
+    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    # numba would compile it again for each constant that another kernel passes.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)
+    return compiled
+
+
 def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile `function` on first use, and keep the machine code on disk where that is allowed."""
-    options.update(nogil=True, error_model="numpy")
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return numba.njit(**options)(function)
+    compiled = _dispatcher(function, nogil=True, **options)
+    compiled._cache = KernelCache(function)
+    return compiled
 
 
 def inner_kernel(function: Kernel) -> Kernel:
@@ -23,7 +32,12 @@ def inner_kernel(function: Kernel) -> Kernel:
 
 def inlined(function: Kernel) -> Kernel:
     """A small piece of a kernel, compiled into its callers."""
-    return numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _dispatcher(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+
+
+def merged(function: Kernel) -> Kernel:
+    """A large piece of one kernel, which is compiled only as part of that."""
+    return numba.njit(inline="always")(function)
 
 
 def parallel_kernel(function: Kernel) -> Kernel:
@@ -44,3 +58,11 @@ def fixed_types(compiled: Kernel) -> Kernel:
         return entry(*arguments)
 
     return call
+
+
+def address_of(compiled: Kernel, *examples: Any) -> int:
+    """Where a kernel's machine code for arguments like `examples` lies, for `addresses.call`."""
+    signature = tuple(map(numba.typeof, examples))
+    compiled.compile(signature)
+    result = compiled.overloads[signature]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -58,9 +58,13 @@ def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[A
 
 def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
     """The address of `matrix[row, column]`, and how many columns are left from there."""
-    matrix = context.make_array(signature.args[0])(context, builder, args[0])
-    width = builder.extract_value(matrix.shape, 1)
-    address = builder.gep(matrix.data, [builder.add(builder.mul(args[1], width), args[2])])
+    if isinstance(signature.args[0], types.Array):
+        array = context.make_array(signature.args[0])(context, builder, args[0])
+        first, width = array.data, builder.extract_value(array.shape, 1)
+    else:
+        first, width = cgutils.unpack_tuple(builder, args[0])
+        first = builder.inttoptr(first, FLOAT.as_pointer())
+    address = builder.gep(first, [builder.add(builder.mul(args[1], width), args[2])])
     return builder.bitcast(address, _VECTOR.as_pointer()), builder.sub(width, args[2])
 
 
@@ -88,7 +92,10 @@ def masked_store(builder: Any, value: Any, address: Any, mask: Any) -> None:
 
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + LANES]`, with zeros past the end of the row."""
+    """`matrix[row, column : column + LANES]`, with zeros past the end of the row.
+
+    The matrix is a contiguous array, or the pair of its address and its width.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, left = _locate(context, builder, signature, args)

@@ -1,4 +1,4 @@
-"""Run parallel kernels on as many threads as torch uses."""
+"""Run parallel kernels on as many threads as torch uses, and make way when other processes want the cores."""
 
 import os
 import threading
@@ -6,22 +6,37 @@ from functools import cache
 
 import numba
 import torch
+from llvmlite import binding
+
+from . import load
 
 _IMPORTING_PROCESS = os.getpid()
 _prepared = threading.local()  # numba keeps a count for each calling thread, and is slow to set it.
 
 
-def thread_count() -> int:
-    """Prepare numba's threads for the calling thread, and say how many parts to cut work into."""
+def part_count() -> int:
+    """How many parts to cut work into. The load has no say in it, so it changes no rounding."""
     wanted = torch.get_num_threads()
     # GNU OpenMP does not survive a fork, and numba kills a child that tries it.
     if wanted == 1 or os.getpid() != _IMPORTING_PROCESS:
         return 1
-    size = min(wanted, _start_threads())
-    if getattr(_prepared, "size", 0) != size:
-        numba.set_num_threads(size)
-        _prepared.size = size
-    return size
+    return min(wanted, _start_threads())
+
+
+def thread_count() -> int:
+    """Prepare numba's threads for the calling thread, and say how many should run the parts right now."""
+    if (count := part_count()) == 1 or not load.has_room_for_threads(count):
+        return 1
+    if getattr(_prepared, "count", 0) != count:
+        numba.set_num_threads(count)
+        _prepared.count = count
+    return count
+
+
+@cache
+def pool_address() -> int:
+    """numba's thread pool, for `addresses.call_in_parts`, once `thread_count` has allowed several."""
+    return binding.address_of_symbol("numba_parallel_for")
 
 
 @cache

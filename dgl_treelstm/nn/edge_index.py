@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from dgl import heterograph_index
 
-from ..native.indexing import group, ranks_in_runs
+from ..native.indexing import filled, group, ranks_in_runs, take
 from ..native.jit import kernel
 from ..trees.forest import Direction
 
@@ -23,12 +23,25 @@ class EdgeIndex(NamedTuple):
         """The parent-to-child edges of a child-to-parent forest."""
         return ordered_edges(self.size, self.targets, self.sources)
 
+    def entered_from_outside(self, nodes: np.ndarray) -> "EdgeIndex":
+        """With an edge into each of these nodes, which had none. The sources are numbered from `size` on."""
+        places = self.targets.searchsorted(nodes)
+        added: Any = self.size + np.arange(len(nodes)), nodes, 0
+        return EdgeIndex(
+            self.size, *(np.insert(old, places, new) for old, new in zip(self[1:], added, strict=True))
+        )
+
 
 def ordered_edges(size: int, sources: np.ndarray, targets: np.ndarray) -> EdgeIndex:
     """An edge index in which a node's incoming edges keep the order given."""
+    return EdgeIndex(size, *_by_target(size, sources, targets))
+
+
+@kernel
+def _by_target(size: int, sources: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     order = group(targets, size)[1]
-    targets = targets[order]
-    return EdgeIndex(size, sources[order], targets, ranks_in_runs(targets))
+    targets = take(targets, order)
+    return take(sources, order), targets, ranks_in_runs(targets)
 
 
 def edge_index_of(graph: Any, direction: Direction, positions: Any = None) -> EdgeIndex:
@@ -44,7 +57,7 @@ def edge_index_of(graph: Any, direction: Direction, positions: Any = None) -> Ed
         raise ValueError(_explain_fault(node, children, parents, direction))
     if positions is None:
         return ordered_edges(size, sources, targets)
-    return _positioned_edges(size, sources, targets, torch.as_tensor(positions))
+    return _positioned_edges(size, sources, targets, torch.as_tensor(positions, device="cpu"))
 
 
 def _edges(graph: Any) -> np.ndarray:
@@ -84,8 +97,9 @@ def _positioned_edges(size: int, sources: np.ndarray, targets: np.ndarray, given
 @kernel
 def _first_fault(size: int, children: np.ndarray, parents: np.ndarray) -> int:
     """A node with two parents or on a cycle, or -1."""
-    parent_of, reached_from = np.full(size, -1), np.full(size, -1)
-    for edge, child in enumerate(children):
+    parent_of, reached_from = filled(size, -1), filled(size, -1)
+    for edge in range(len(children)):
+        child = children[edge]
         if parent_of[child] >= 0:
             return child
         parent_of[child] = parents[edge]

@@ -1,115 +1,37 @@
 """The Tree-LSTM layers: torch modules that are called like those of `dgl.nn`."""
 
-from typing import Any
+import inspect
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..checks import check_choice
-from ..fused import engine as fused
 from ..native.indexing import ranks_in_runs
-from . import plain
-from .cells import ChildSumCell, CrossCell, LSTMCell, NaryCell, TopDownCell, TreeCell
-from .edge_index import Direction, EdgeIndex, edge_index_of
+from .base import Engine, InitialState, Layer, States, TreeLayer
+from .cells import ChildSumCell, CrossCell, NaryCell, TopDownCell
+from .edge_index import EdgeIndex
+from .plain import rows_of
+from .plan import Plan
+from .transfer import to_device
 
-States = tuple[Tensor, Any]
-
-
-class Layer(nn.Module):
-    """What all layers share: the call, and the checks on its arguments."""
-
-    direction: Direction
-    input_size: int
-    output_size: int
-
-    def forward(self, graph: Any, feat: Tensor, positions: Any = None, return_memory: bool = False) -> Any:
-        """Run over every tree in `graph`, which stays untouched.
-
-        Args:
-            graph: a DGLGraph of one tree or many. It may stay on the CPU when `feat` is on a GPU.
-            feat: (nodes, input_size), in the graph's node order.
-            positions: each edge's child position, from 0. By default, its rank by edge id.
-            return_memory: whether to return `(h, c)` rather than `h`.
-
-        Returns:
-            `h`, shaped (nodes, output_size), or `(h, c)`.
-        """
-        if torch.compiler.is_dynamo_compiling():
-            # `torch.compile` must go around the layer. As a decorator, this would slow down the import.
-            return torch.compiler.disable(Layer.forward)(self, graph, feat, positions, return_memory)
-        edges = edge_index_of(graph, self.direction, positions)
-        if not isinstance(feat, Tensor) or feat.shape != (edges.size, self.input_size):
-            found = (
-                f"shape {tuple(feat.shape)}" if isinstance(feat, Tensor) else f"type {type(feat).__name__}"
-            )
-            raise ValueError(
-                f"feat must be a tensor of shape ({edges.size}, {self.input_size}), a row of input_size for "
-                f"each node, but has {found}"
-            )
-        h, c = self.propagate(edges, feat, None, return_memory)
-        return (h, c) if return_memory else h
-
-    def propagate(
-        self, edges: EdgeIndex, feat: Tensor, rows: np.ndarray | None = None, with_memory: bool = False
-    ) -> States:
-        """`(h, c)` on checked edges, where node `u` reads row `rows[u]` of `feat` (-1: zeros)."""
-        raise NotImplementedError
+_KEYWORDS = """\
+    input_size: the width X of a node's features.
+    hidden_size: the width H of its `h` and `c`.
+    dropout: the share of each node's update `σ(a_i) * tanh(a_r)` that is dropped in training. The memory
+        that passes through the node is never dropped.
+    engine: "fused" is the fast one. "plain" has the same results, and second derivatives too.
+"""
+LayerType = TypeVar("LayerType", bound=type[Layer])
 
 
-class TreeLayer(Layer):
-    """A layer around any `TreeCell`. Cells with `wiring` can use `engine="fused"`."""
-
-    def __init__(self, cell: TreeCell, engine: str = "plain") -> None:
-        super().__init__()
-        check_choice("engine", engine, ("fused", "plain") if isinstance(cell, LSTMCell) else ("plain",))
-        self.cell: Any = cell
-        self.engine = engine
-        self.direction = cell.direction
-        self.input_size = cell.input_size
-        self.hidden_size = self.output_size = cell.hidden_size
-
-    def propagate(
-        self, edges: EdgeIndex, feat: Tensor, rows: np.ndarray | None = None, with_memory: bool = False
-    ) -> States:
-        self.cell.check(edges)
-        weight, device = next(self.cell.parameters(), feat), feat.device.type
-        if not torch.is_autocast_enabled(device):
-            return self._run(edges, feat, weight, rows, with_memory, None)
-        # States keep the weights' dtype, as in any of torch's float32 operations under autocast.
-        feat = feat.to(weight.dtype) if feat.is_floating_point() else feat
-        with torch.autocast(device, enabled=False):
-            return self._run(edges, feat, weight, rows, with_memory, torch.get_autocast_dtype(device))
-
-    def _run(
-        self, edges: EdgeIndex, feat: Tensor, weight: Tensor, rows: Any, with_memory: bool, autocast: Any
-    ) -> States:
-        if feat.dtype != weight.dtype or feat.device != weight.device:
-            raise ValueError(
-                f"feat is {feat.dtype} on {feat.device}, but the layer is {weight.dtype} on {weight.device}: "
-                "convert one of them with .to()"
-            )
-        if self.engine == "fused" and edges.size:
-            wiring = self.cell.wiring(edges, np.arange(edges.size) if rows is None else rows)
-            job = fused.Job(wiring, edges.size, self.cell.sparse, with_memory, autocast)
-            return fused.propagate(job, feat, self.cell.weights())
-        state = plain.propagate(self.cell, edges, feat, rows)
-        if with_memory and "c" not in state:
-            raise ValueError(f'{type(self.cell).__name__} has no memory "c": leave out return_memory')
-        return state["h"], state.get("c")
-
-    def reset_parameters(self) -> None:
-        """Draw new weights."""
-        self.cell.reset_parameters()
-
-    def equation_weights(self) -> dict[str, Tensor]:
-        """The weights under their names in the equations, differentiable with respect to the parameters."""
-        return self.cell.equation_weights()
-
-    def extra_repr(self) -> str:
-        return f"engine={self.engine!r}"
+def _explains_shared_keywords(layer: LayerType) -> LayerType:
+    layer.__doc__ = inspect.cleandoc(layer.__doc__ or "").replace("Args:\n", f"Args:\n{_KEYWORDS}")
+    return layer
 
 
+@_explains_shared_keywords
 class ChildSumTreeLSTM(TreeLayer):
     """The Child-Sum Tree-LSTM of Tai, Socher and Manning, on child-to-parent edges.
 
@@ -118,15 +40,20 @@ class ChildSumTreeLSTM(TreeLayer):
         a_g = W_g x + U_g Σ_k h_k + b_g        f_k = σ(W_f x + U_f h_k + b_f)
         c = σ(a_i) * tanh(a_r) + Σ_k f_k * c_k        h = σ(a_o) * tanh(c)
 
+    Args:
+
     >>> import dgl
     >>> ChildSumTreeLSTM(8, 16)(dgl.graph(([1, 2], [0, 0])), torch.randn(3, 8)).shape
     torch.Size([3, 16])
     """
 
-    def __init__(self, input_size: int, hidden_size: int, *, engine: str = "fused") -> None:
-        super().__init__(ChildSumCell(input_size, hidden_size), engine)
+    def __init__(
+        self, input_size: int, hidden_size: int, *, dropout: float = 0.0, engine: Engine = "fused"
+    ) -> None:
+        super().__init__(ChildSumCell(input_size, hidden_size, dropout), engine)
 
 
+@_explains_shared_keywords
 class TopDownTreeLSTM(TreeLayer):
     """An LSTM along every path from the root, on parent-to-child edges.
 
@@ -135,15 +62,20 @@ class TopDownTreeLSTM(TreeLayer):
         a_g = W_g x + U_g h_p + b_g
         c = σ(a_i) * tanh(a_r) + σ(a_f) * c_p        h = σ(a_o) * tanh(c)
 
+    Args:
+
     >>> import dgl
     >>> TopDownTreeLSTM(8, 16)(dgl.graph(([0, 0], [1, 2])), torch.randn(3, 8)).shape
     torch.Size([3, 16])
     """
 
-    def __init__(self, input_size: int, hidden_size: int, *, engine: str = "fused") -> None:
-        super().__init__(TopDownCell(input_size, hidden_size), engine)
+    def __init__(
+        self, input_size: int, hidden_size: int, *, dropout: float = 0.0, engine: Engine = "fused"
+    ) -> None:
+        super().__init__(TopDownCell(input_size, hidden_size, dropout), engine)
 
 
+@_explains_shared_keywords
 class NaryTreeLSTM(TreeLayer):
     """The N-ary Tree-LSTM, with weights for each child position, on child-to-parent edges.
 
@@ -157,7 +89,8 @@ class NaryTreeLSTM(TreeLayer):
         forget: "full" has all N² blocks `U_f[k, l]`, and "diagonal" those with k = l.
         overflow: "error" refuses more than N children. With "share", those from N - 1 on are summed.
         sparse: give the recurrent weights a sparse gradient, with only the blocks that the batch
-            touched, as `torch.nn.Embedding(sparse=True)` does. Fused engine only.
+            touched, as `torch.nn.Embedding(sparse=True)` does. Fused engine only, and dense under
+            DistributedDataParallel.
 
     >>> import dgl
     >>> right_child_only = dgl.graph(([1], [0]))
@@ -170,15 +103,19 @@ class NaryTreeLSTM(TreeLayer):
         input_size: int,
         hidden_size: int,
         max_children: int = 2,
-        forget: str = "full",
-        overflow: str = "error",
+        forget: Literal["full", "diagonal"] = "full",
+        overflow: Literal["error", "share"] = "error",
         *,
         sparse: bool = False,
-        engine: str = "fused",
+        dropout: float = 0.0,
+        engine: Engine = "fused",
     ) -> None:
-        super().__init__(NaryCell(input_size, hidden_size, max_children, forget, overflow, sparse), engine)
+        super().__init__(
+            NaryCell(input_size, hidden_size, max_children, forget, overflow, sparse, dropout), engine
+        )
 
 
+@_explains_shared_keywords
 class CrossTreeLSTM(TreeLayer):
     """Jialin Lu's Cross Tree LSTM, for ordered trees of any width, on child-to-parent edges.
 
@@ -187,13 +124,17 @@ class CrossTreeLSTM(TreeLayer):
         s = START;  for each child k in order: s = sibling_step(h_k, s)
         (h, c) = node_step(x, s)
 
+    Args:
+
     >>> import dgl
     >>> CrossTreeLSTM(8, 16)(dgl.graph(([1, 2], [0, 0])), torch.randn(3, 8)).shape
     torch.Size([3, 16])
     """
 
-    def __init__(self, input_size: int, hidden_size: int, *, engine: str = "fused") -> None:
-        super().__init__(CrossCell(input_size, hidden_size), engine)
+    def __init__(
+        self, input_size: int, hidden_size: int, *, dropout: float = 0.0, engine: Engine = "fused"
+    ) -> None:
+        super().__init__(CrossCell(input_size, hidden_size, dropout), engine)
 
 
 BOTTOM_UP_LAYERS: dict[str, Any] = {
@@ -205,11 +146,13 @@ _PLACE_FREQUENCIES = np.array([1.5, 0.5, 0.1], np.float32)
 _PLACE_SIZE = 2 * (1 + 2 * len(_PLACE_FREQUENCIES))
 
 
+@_explains_shared_keywords
 class BidirectionalTreeLSTM(Layer):
     """A bottom-up pass, then a top-down one, so that every node sees its whole tree.
 
     The top-down pass reads a node's input, its bottom-up state, and its place among its siblings,
-    counted from both ends. The output joins the two states. Edges run from child to parent.
+    counted from both ends. The output joins the two states, and so does an `initial_state`: the leaves go on
+    from its first half, and the roots from its second. Edges run from child to parent.
 
     Args:
         bottom_up: "cross", "child-sum" or "nary". Further keywords go to that layer.
@@ -226,48 +169,60 @@ class BidirectionalTreeLSTM(Layer):
         self,
         input_size: int,
         hidden_size: int,
-        bottom_up: str = "cross",
+        bottom_up: Literal["cross", "child-sum", "nary"] = "cross",
         *,
         reread_input: bool = True,
-        engine: str = "fused",
+        dropout: float = 0.0,
+        engine: Engine = "fused",
         **options: Any,
     ) -> None:
         super().__init__()
         check_choice("bottom_up", bottom_up, BOTTOM_UP_LAYERS)
-        self.up = BOTTOM_UP_LAYERS[bottom_up](input_size, hidden_size, engine=engine, **options)
+        self.up = BOTTOM_UP_LAYERS[bottom_up](
+            input_size, hidden_size, dropout=dropout, engine=engine, **options
+        )
         down_size = reread_input * input_size + hidden_size + _PLACE_SIZE
-        self.down = TopDownTreeLSTM(down_size, hidden_size, engine=engine)
+        self.down = TopDownTreeLSTM(down_size, hidden_size, dropout=dropout, engine=engine)
         self.input_size, self.hidden_size, self.output_size = input_size, hidden_size, 2 * hidden_size
         self.reread_input = reread_input
 
-    def propagate(
-        self, edges: EdgeIndex, feat: Tensor, rows: np.ndarray | None = None, with_memory: bool = False
-    ) -> States:
-        h_up, c_up = self.up.propagate(edges, feat, rows, with_memory)
-        h_down, c_down = self.descend(edges.reversed(), feat, rows, h_up, sibling_places(edges), with_memory)
+    def prepare(self, plan: Plan) -> None:
+        self.up.prepare(plan)
+        self.down.prepare(plan.reversed())
+        _codes_of(plan)
+
+    def run(self, plan: Plan, feat: Tensor, with_memory: bool, initial_state: InitialState | None) -> States:
+        leaves = roots = None
+        if initial_state is not None:
+            if any(state.shape[-1:] != (self.output_size,) for state in initial_state):
+                raise ValueError(f"an initial state must be {self.output_size} wide, like the layer's output")
+            leaves, roots = zip(*(state.chunk(2, -1) for state in initial_state), strict=True)
+        h_up, c_up = self.up.run(plan, feat, with_memory, leaves)
+        key = "place codes", h_up.device, h_up.dtype
+        codes = plan.remember(
+            key, lambda: to_device(_codes_of(plan), h_up.device).to(h_up.dtype), portable=False
+        )
+        h_down, c_down = self.down.run(
+            plan.reversed(), self._joined(feat, plan.rows, h_up, codes), with_memory, roots
+        )
         return torch.cat((h_up, h_down), 1), torch.cat((c_up, c_down), 1) if with_memory else None
 
     def descend(
         self,
-        edges: EdgeIndex,
+        edges: EdgeIndex | Plan,
         feat: Tensor,
         rows: np.ndarray | None,
         h_up: Tensor,
         places: np.ndarray,
         with_memory: bool = False,
     ) -> States:
-        """The top-down pass alone, on parent-to-child edges."""
-        ranks = places.astype(np.float32)[..., None]
-        angles = ranks * _PLACE_FREQUENCIES
-        code = np.concatenate((1 / (1 + ranks), np.sin(angles), np.cos(angles)), 2).reshape(-1, _PLACE_SIZE)
-        x = [plain.rows_of(feat, rows).to(h_up.dtype)] if self.reread_input else []
-        joined = torch.cat((*x, h_up, torch.from_numpy(code).to(h_up)), 1)
-        return self.down.propagate(edges, joined, None, with_memory)
+        """The top-down pass alone, on parent-to-child edges, given the nodes' `sibling_places`."""
+        codes = to_device(_place_codes(places), h_up.device).to(h_up.dtype)
+        return self.down.propagate(edges, self._joined(feat, rows, h_up, codes), None, with_memory)
 
-    def reset_parameters(self) -> None:
-        """Draw new weights for both passes."""
-        self.up.reset_parameters()
-        self.down.reset_parameters()
+    def _joined(self, feat: Tensor, rows: np.ndarray | None, h_up: Tensor, codes: Tensor) -> Tensor:
+        x = [rows_of(feat, rows).to(h_up.dtype)] if self.reread_input else []
+        return torch.cat((*x, h_up, codes), 1)
 
     def equation_weights(self) -> dict[str, Tensor]:
         """Both passes' weights, under "up." and "down."."""
@@ -285,3 +240,17 @@ def sibling_places(edges: EdgeIndex) -> np.ndarray:
     places[edges.sources, 0] = edges.positions
     places[edges.sources[::-1], 1] = ranks_in_runs(edges.targets[::-1].copy())
     return places
+
+
+def _place_codes(places: np.ndarray) -> np.ndarray:
+    """Each node's two places as numbers between -1 and 1."""
+    # Few places differ, unless `positions` has wide gaps.
+    is_dense = (highest := places.max(initial=0)) < len(places)
+    ranks = (np.arange(highest + 1) if is_dense else places).astype(np.float32)[..., None]
+    angles = ranks * _PLACE_FREQUENCIES
+    codes = np.concatenate((1 / (1 + ranks), np.sin(angles), np.cos(angles)), -1)
+    return (codes.take(places, 0) if is_dense else codes).reshape(-1, _PLACE_SIZE)
+
+
+def _codes_of(plan: Plan) -> np.ndarray:
+    return plan.remember("place codes", lambda: _place_codes(sibling_places(plan.edges)))

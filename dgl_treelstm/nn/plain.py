@@ -11,11 +11,6 @@ from .edge_index import EdgeIndex
 from .transfer import to_device
 
 
-def propagate(cell: TreeCell, edges: EdgeIndex, feat: Tensor, inputs: np.ndarray | None) -> dict[str, Tensor]:
-    """Every node's final state. Node `u` reads row `inputs[u]` of `feat` (-1: zeros), by default row `u`."""
-    return propagate_state(cell, edges, cell.initial_state(rows_of(feat, inputs)))
-
-
 def propagate_state(cell: TreeCell, edges: EdgeIndex, state: dict[str, Tensor]) -> dict[str, Tensor]:
     """Every node's final state, from its state as a leaf."""
     if len(edges.sources) == 0:

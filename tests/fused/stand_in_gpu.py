@@ -13,8 +13,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from dgl_treelstm import NaryTreeLSTM, TopDownTreeLSTM, Tree, to_graph
-from dgl_treelstm.fused import engine as fused
 from dgl_treelstm.fused.triton_backend.backend import TritonBackend
+from dgl_treelstm.nn import plan
 
 compiled, launched = [], []
 
@@ -64,7 +64,7 @@ triton.runtime.driver.set_active(
     )
 )
 triton.knobs.runtime.kernel_load_start_hook.add(note_compilation)
-fused.backend_for = lambda weights: TritonBackend
+plan.backend_for = lambda weights: TritonBackend
 
 nary = NaryTreeLSTM(5, 150, 3, overflow="share", sparse=True)
 for size in 2, 17, 18, 33:

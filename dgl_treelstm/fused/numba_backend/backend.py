@@ -1,197 +1,199 @@
-"""The fused engine's back end for float32 on the CPU."""
+"""The fused engine's back end for float32 on the CPU.
 
-from functools import cache
+A large batch is cut into groups of whole trees. Each thread takes its groups through all their levels, so
+that the terms stay in cache and nobody waits between levels. A lone group's phases are shared out instead.
+"""
 
+from bisect import bisect
+from functools import cache, cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numba
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from ...native.boxes import Box, boxer
-from ...native.jit import fixed_types, inlined, inner_kernel, kernel, parallel_kernel
-from ...native.matmul import THREADED_MULTIPLY_ADDS, ZERO, matrix_at, multiply_part, share, transposed
-from ...native.simd import LANES, load, store, zeros
-from ...native.threads import thread_count
-from ..backend import Backend
-from ..layout import Layout
-from ..schedule import BLOCK, BLOCKS, OPERAND, ROWS, TERM, Buffers, Gradients, Schedule
-from . import batch as numba_batch
-from . import gates as numba_gates
-from .batch import NOTHING, Projection
+from ...native.blas import sgemm_address
+from ...native.jit import address_of
+from ...native.matmul import multiply_address, pack
+from ...native.threads import part_count
+from ...native.tiles import PANEL_WIDTH, Matrix
+from ..layout import sizes_of, spans_of, touched_blocks
+from ..passes import Call, Passes, States, block_gradient
+from ..wiring import Weights
+from . import phases, walk
+from .memory import Memory
+from .work import Work, panel_floats
 
-# Below this many numbers in a level's states, waking the threads costs more than they save.
-_THREADED_STATES = 5_000
-# Fewer rows than this take as long, since the time goes into reading the weights.
-_FREE_ROWS = 4
-
-# The phases of a level: three forward, two backward.
-_SUM, _MULTIPLY, _GATES, _GATES_BACKWARD, _MULTIPLY_BACKWARD = range(5)
-_BOX = {kind: boxer() for kind in (Schedule, Buffers, Gradients)}
+# Larger groups fall out of the cache, and smaller ones read the weights too often.
+_GROUP_NODES = 400
+# Lanes are worth it while the fullest has at most this many times the average.
+_IMBALANCE = 1.3
+# Packing the blocks ahead pays when each meets this many operands, on average.
+_PACKED_USES = 48
 
 
-class NumbaBackend(Backend):
-    def __init__(self, layout: Layout, weights: Tensor, autocast: torch.dtype | None) -> None:
-        super().__init__(layout, weights, autocast)
-        self.overwrites_terms = layout.exclusive
-        self.plan = _BOX[Schedule](layout.schedule)
-        self.threads = thread_count()
+class NumbaBackend(Passes):
+    uses_blas = False
 
-    def empty(self, rows: int, columns: int | None = None) -> Tensor:
-        # numpy asks for huge pages, so a large fresh buffer costs a tenth of torch's page faults.
-        return torch.from_numpy(np.empty((rows, columns or self.size), np.float32))
+    @classmethod
+    def group_count(cls, nodes: int, blocks: Tensor) -> int:
+        # Every lane needs a gradient of its own, so large weights call for large groups.
+        group_nodes = max(_GROUP_NODES, blocks.shape[0] * blocks.shape[1] // 6)
+        if 3 * nodes < group_nodes:
+            return 1
+        # A DataLoader's worker has one thread, but plans for a process that has all.
+        lanes = numba.config.NUMBA_NUM_THREADS if torch.utils.data.get_worker_info() else part_count()
+        if 6 * nodes < lanes * group_nodes:
+            return 1
+        return lanes * max(1, round(nodes / (lanes * group_nodes)))
 
-    def bind(self, tensors: Buffers | Gradients) -> Box:
-        kind = type(tensors)
-        return _BOX[kind](kind._make(map(_array, tensors)))
+    @classmethod
+    def prepare(cls, layouts: list[np.ndarray], size: int) -> list[np.ndarray]:
+        return layouts
 
-    def project(self, terms: Tensor, feat: Tensor, weight: Tensor, biases: Tensor) -> None:
-        numba_batch.project(self._projection(terms, feat, weight, biases), False, self.threads)
+    def __init__(self, layouts: list[np.ndarray], blocks: Tensor, autocast: torch.dtype | None) -> None:
+        self.layouts, self.groups = layouts, [sizes_of(layout) for layout in layouts]
+        self.addresses = [layout.ctypes.data for layout in layouts]
+        self.block_count, self.size, _ = blocks.shape
+        self.node_starts = [0, *accumulate(group.nodes for group in self.groups)]
+        # In rows of H: the operands, the terms, and c.
+        self.heights = [group.operands + group.terms + group.steps + group.given for group in self.groups]
+        self.forget_rows = max([group.bias_term - 3 * group.feature_rows for group in self.groups])
+        self.states = max([group.steps + group.given for group in self.groups])
+        self.overwrites_terms = any([group.exclusive for group in self.groups])
+        uses = sum([group.terms - group.product_term for group in self.groups])
+        self.packs = uses >= _PACKED_USES * self.block_count and not self.uses_blas
 
-    def project_backward(
-        self, d_terms: Tensor, feat: Tensor, weight: Tensor, d_feat: Tensor | None, d_weight: Tensor | None,
-        d_biases: Tensor,
-    ) -> None:  # fmt: skip
-        numba_batch.project(
-            self._projection(d_terms, feat, weight, d_biases, d_feat, d_weight), True, self.threads
-        )
-
-    def block_gradients(self, out: Tensor, sparse: bool, operands: Tensor, d_terms: Tensor) -> None:
-        numba_batch.block_gradients(
-            _array(out), self.spans(sparse), _array(operands), _array(d_terms), self.threads
-        )
-
-    def _projection(self, *tensors: Tensor | None) -> Projection:
-        terms, feat, weight, biases, *results = map(_array, tensors)
-        if weight.shape != (4 * self.size, feat.shape[1]) or biases.shape[1] != 4 * self.size:
-            raise ValueError(
-                f"the layer's weights were replaced, and their shapes no longer fit: {weight.shape}"
+    def run_forward(self, call: Call, feat: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
+        (lane_starts, parts), memory, size, nodes = self._lanes(), Memory(), self.size, self.node_starts[-1]
+        shared = self._shared(memory, weights, False)
+        h, out_h = memory.tensor(nodes, size)
+        c, out_c = memory.tensor(nodes, size) if call.with_memory else (None, 0)
+        saved, stored = memory.tensor(sum(self.heights), size) if call.differentiated else (None, 0)
+        inputs, works = (memory.address(feat), memory.address(call.keep), weights.input.shape[1]), []
+        for first, end in pairwise(lane_starts):
+            gathered, states, room = memory.scratch(
+                self.forget_rows * inputs[2],
+                (self.states > self.groups[0].nodes or len(self.groups) > 1) * self.states * size,
+                0 if stored else max(self.heights) * size,
             )
-        rows = self.layout.forget_rows
-        gathered = np.empty((len(rows), feat.shape[1]), np.float32)
-        return Projection(terms, feat, weight, biases.reshape(-1, self.size), rows, gathered, *results)
+            for number in range(first, end):
+                group, offset = self.groups[number], 4 * size * self.node_starts[number]
+                own = self._own(number, *inputs, stored or room)
+                own_h = states if group.steps + group.given > group.nodes else out_h + offset
+                outputs = own_h, out_h + offset, out_c and out_c + offset
+                works.append(Work(*shared, *own, gathered, *outputs))  # type: ignore[call-arg]
+                stored = stored and stored + 4 * size * self.heights[number]
+        walk.run(works, lane_starts, parts, False)
+        return (h, c), () if saved is None else (saved,)
 
-    def forward(self, buffers: Box, level: int) -> None:
-        if not _run_if_small(_SUM, level, self.plan, buffers, _no_gradients(), self.threads):
-            _run_on_threads(_SUM, level, self.plan, buffers, _no_gradients(), self.threads)
+    def run_backward(
+        self, call: Call, feat: Tensor, weights: Weights, saved: list[Tensor], d_h: Tensor | None,
+        d_c: Tensor | None, needs: tuple[bool, ...],
+    ) -> tuple[Tensor | None, ...]:  # fmt: skip
+        (lane_starts, parts), memory, size, width = self._lanes(), Memory(), self.size, weights.input.shape[1]
+        needs_feat, needs_weight, _, needs_blocks, needs_second_bias, needs_start = needs
+        shared, stored = self._shared(memory, weights, True), memory.address(saved[0])
+        d_feat, out = memory.tensor(*feat.shape) if needs_feat else (None, 0)
+        inputs, works = (memory.address(feat), memory.address(call.keep), width), []
+        upstream = memory.address(d_h), memory.address(d_c)
+        touched, slots = self._sparse_blocks if call.sparse else (None, None)
+        # Each lane adds up the gradients of the two biases, W, the blocks and the given states in a row.
+        blocks = needs_blocks * (self.block_count if touched is None else len(touched))
+        counts = 8 * size, needs_weight * 4 * size * width, blocks * size**2, 2 * self.groups[0].given * size
+        starts = [0, *accumulate(counts)]
+        sums, row = memory.tensor(len(lane_starts) - 1, starts[-1])
+        operands = max([group.operands for group in self.groups])
+        terms = max([0 if group.exclusive else group.terms for group in self.groups])
+        for first, end in pairwise(lane_starts):
+            gathered, d_gathered, d_operands, d_terms, d_states = memory.scratch(
+                *[self.forget_rows * width] * 2, operands * size, terms * size, self.states * size
+            )
+            d_biases, d_weight, d_blocks, d_start = [
+                count and row + 4 * start for start, count in zip(starts, counts, strict=False)
+            ]
+            for number in range(first, end):
+                node, own = self.node_starts[number], self._own(number, *inputs, stored)
+                own_d_terms = own[-2] if self.groups[number].exclusive else d_terms
+                works.append(Work(  # type: ignore[call-arg]
+                    *shared, *own, gathered, 0, 0, 0, *[at and at + 4 * size * node for at in upstream],
+                    out and out + 4 * width * node, d_operands, own_d_terms,
+                    d_states, d_gathered, d_weight, d_biases, d_blocks, d_start, memory.address(slots),
+                    starts[-1] if number == first else 0,
+                ))  # fmt: skip
+                stored += 4 * size * self.heights[number]
+            row += 4 * starts[-1]
+        walk.run(works, lane_starts, parts, True)
+        del memory, saved[:]
 
-    def backward(self, buffers: Box, grads: Box, level: int) -> None:
-        if not _run_if_small(_GATES_BACKWARD, level, self.plan, buffers, grads, self.threads):
-            _run_on_threads(_GATES_BACKWARD, level, self.plan, buffers, grads, self.threads)
+        total = (sums if len(sums) == 1 else sums.sum(0)).numpy().ravel()
+
+        def piece(wanted: bool, start: int, *shape: int) -> Any:
+            return torch.from_numpy(np.ndarray(shape, np.float32, total, 4 * start)) if wanted else None
+
+        d_recurrent = piece(needs_blocks, starts[2], blocks, size, size)
+        return (
+            d_feat,
+            piece(needs_weight, starts[1], 4 * size, width),
+            piece(True, 0, 4 * size),
+            block_gradient(d_recurrent, touched, self.block_count) if needs_blocks else None,
+            piece(needs_second_bias, 4 * size, 4 * size),
+            None if weights.start is None else piece(needs_start, starts[3], *weights.start.shape),
+        )
+
+    def _lanes(self) -> tuple[list[int], int]:
+        """Where each lane's groups start and the last ends, and into how many parts a phase is cut."""
+        # BLAS brings its own threads.
+        count, parts, nodes = len(self.groups), 1 if self.uses_blas else part_count(), self.node_starts
+        if 1 < parts <= count:
+            middles = [first + end for first, end in pairwise(nodes)]
+            starts = sorted({bisect(middles, 2 * nodes[-1] * lane / parts) for lane in range(parts + 1)})
+            if (
+                max(nodes[end] - nodes[first] for first, end in pairwise(starts)) * parts
+                <= _IMBALANCE * nodes[-1]
+            ):
+                return starts, 1
+        return [0, count], parts
+
+    def _shared(self, memory: Memory, weights: Weights, is_backward: bool) -> tuple[int, ...]:
+        """The fields of `Work` that all groups have in common."""
+        addresses = [memory.address(weight) for weight in weights]
+        packed = self._pack(memory, addresses[2], is_backward) if self.packs else 0
+        kernels = multiply_address(), sgemm_address() if self.uses_blas else 0, _phase_address(is_backward)
+        return self.size, weights.input.shape[1], *kernels, *addresses, packed, self.block_count
+
+    def _own(self, number: int, feat: int, keep: int, width: int, room: int) -> tuple[int, ...]:
+        """The fields of `Work` from `layout` to `c`, for a group whose buffers lie at `room`."""
+        group, node, row = self.groups[number], self.node_starts[number], 4 * self.size
+        terms = room + row * group.operands
+        keep = keep and keep + row * node
+        return self.addresses[number], feat + 4 * width * node, keep, room, terms, terms + row * group.terms
+
+    def _pack(self, memory: Memory, blocks: int, is_backward: bool) -> int:
+        size, count = self.size, 1 if is_backward else self.block_count
+        rows = self.block_count * size // count
+        floats = panel_floats(rows) * -(-size // PANEL_WIDTH)
+        (packed,) = memory.scratch(count * floats)
+        for block in range(count):
+            right = Matrix(blocks + 4 * block * size**2, *((size, 1) if is_backward else (1, size)))
+            pack(packed + 4 * block * floats, panel_floats(rows), right, rows, size)
+        return packed
+
+    @cached_property
+    def _sparse_blocks(self) -> tuple[Tensor, Tensor]:
+        """The blocks that the batch touches, and each block's place among them."""
+        touched = touched_blocks(np.concatenate([spans_of(layout) for layout in self.layouts]))
+        return torch.from_numpy(touched), torch.from_numpy(touched.searchsorted(np.arange(self.block_count)))
 
 
-class NumbaLevelsBackend(NumbaBackend):
+class NumbaBlasBackend(NumbaBackend):
     """For processors that our products are not tuned for: the large ones go to BLAS."""
 
-    project, project_backward = Backend.project, Backend.project_backward
-    block_gradients = Backend.block_gradients
-
-
-def _array(tensor: Tensor | None) -> np.ndarray:
-    return NOTHING if tensor is None else tensor.contiguous().numpy(force=True)
+    uses_blas = True
 
 
 @cache
-def _no_gradients() -> Box:
-    return _BOX[Gradients](Gradients(*[NOTHING] * 4))
-
-
-@inner_kernel
-def _is_large(phase: int, level: int, plan: Schedule, size: int) -> bool:
-    """Whether the phase is worth sharing among threads."""
-    if phase in (_GATES, _GATES_BACKWARD):
-        return (plan.level_starts[level + 1] - plan.level_starts[level]) * size >= _THREADED_STATES
-    rows = blocks = 0
-    for segment in range(plan.segment_starts[level], plan.segment_starts[level + 1]):
-        rows += plan.segments[segment, ROWS]
-        blocks += max(plan.segments[segment, ROWS], _FREE_ROWS) * plan.segments[segment, BLOCKS]
-    return (
-        rows * size >= 2 * _THREADED_STATES if phase == _SUM else blocks * size**2 >= THREADED_MULTIPLY_ADDS
-    )
-
-
-@inlined
-def _phases(first: int) -> range:
-    return range(first, _GATES_BACKWARD if first == _SUM else _MULTIPLY_BACKWARD + 1)
-
-
-@fixed_types
-@kernel
-def _run_if_small(first: int, level: int, schedule: Box, buffers: Box, grads: Box, parts: int) -> bool:
-    """Run a level on this thread, unless some phase is worth sharing. Forks must not load threaded code."""
-    plan, values, gradients = schedule.value, buffers.value, grads.value
-    for phase in _phases(first):
-        if parts > 1 and _is_large(phase, level, plan, values.c.shape[1]):
-            return False
-    for phase in _phases(first):
-        _run_part(phase, level, plan, values, gradients, np.int64(0), np.int64(1))
-    return True
-
-
-@fixed_types
-@kernel
-def _run_on_threads(first: int, level: int, schedule: Box, buffers: Box, grads: Box, parts: int) -> None:
-    plan, values, gradients = schedule.value, buffers.value, grads.value
-    for phase in _phases(first):
-        if _is_large(phase, level, plan, values.c.shape[1]):
-            _run_parts(phase, level, plan, values, gradients, parts)
-        else:
-            _run_part(phase, level, plan, values, gradients, np.int64(0), np.int64(1))
-
-
-@parallel_kernel
-def _run_parts(
-    phase: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, parts: int
-) -> None:
-    for part in prange(parts):
-        _run_part(phase, level, plan, buffers, grads, np.int64(part), parts)
-
-
-@inner_kernel
-def _run_part(
-    phase: int, level: int, plan: Schedule, buffers: Buffers, grads: Gradients, part: int, parts: int
-) -> None:
-    size = buffers.c.shape[1]
-    if phase in (_SUM, _MULTIPLY, _MULTIPLY_BACKWARD):
-        for segment in range(plan.segment_starts[level], plan.segment_starts[level + 1]):
-            run = plan.segments[segment]
-            rows, width = run[ROWS], run[BLOCKS] * size
-            weights = matrix_at(buffers.weights, run[BLOCK] * size, size)
-            if phase == _SUM:
-                first, end = share(rows, 1, part, parts)
-                _sum_operands(plan, buffers, run[OPERAND] + first, run[OPERAND] + end)
-            elif phase == _MULTIPLY:
-                left, out = (
-                    matrix_at(buffers.operands, run[OPERAND], size),
-                    matrix_at(buffers.terms, run[TERM], width),
-                )
-                multiply_part(out, ZERO, left, transposed(weights), rows, width, size, part, parts)
-            else:
-                out, left = (
-                    matrix_at(grads.operands, run[OPERAND], size),
-                    matrix_at(grads.terms, run[TERM], width),
-                )
-                multiply_part(out, ZERO, left, weights, rows, size, width, part, parts)
-        return
-    level_first, level_end = plan.level_starts[level], plan.level_starts[level + 1]
-    first, end = share(level_end - level_first, 1, part, parts)
-    first, end = level_first + first, level_first + end
-    if phase == _GATES:
-        numba_gates.forward(plan, buffers, first, end)
-    elif grads.terms.ctypes.data == buffers.terms.ctypes.data:
-        numba_gates.backward(plan, buffers, grads, first, end, np.int64(0), size, np.bool_(True))
-    else:
-        # Steps add to the same gradients here, so the threads split the columns. Each starts at another
-        # step, or they would fight over the cache lines where their columns meet.
-        left_edge, right_edge = share(size, LANES, part, parts)
-        for start, stop in (first, level_end), (level_first, first):
-            numba_gates.backward(plan, buffers, grads, start, stop, left_edge, right_edge, np.bool_(False))
-
-
-@inner_kernel
-def _sum_operands(plan: Schedule, buffers: Buffers, first: int, end: int) -> None:
-    for operand in range(first, end):
-        for column in range(0, buffers.h.shape[1], LANES):
-            total = zeros()
-            for read in range(plan.read_starts[operand], plan.read_starts[operand + 1]):
-                total += load(buffers.h, plan.reads[read], column)
-            store(buffers.operands, operand, column, total)
+def _phase_address(is_backward: bool) -> int:
+    return address_of(phases.backward if is_backward else phases.forward, *[0] * 5)

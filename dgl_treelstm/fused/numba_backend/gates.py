@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
-from ...native.jit import inlined, inner_kernel
+from ...native.jit import inlined, merged
 from ...native.simd import LANES, flush, load, store, where_greater, zeros
-from ..schedule import Buffers, Gradients, Schedule
+from .work import Work
+
+Rows = tuple[int, int]  # a matrix's address and width
 
 
 @inlined
@@ -24,7 +24,7 @@ def _sigmoid(x: Any) -> Any:
 
 
 @inlined
-def _gates(plan: Schedule, terms: np.ndarray, step: int, column: int) -> tuple[Any, Any, Any]:
+def _gates(plan: Any, terms: Rows, step: int, column: int) -> tuple[Any, Any, Any]:
     a_i, a_o, a_r = zeros(), zeros(), zeros()
     for entry in range(plan.gate_starts[step], plan.gate_starts[step + 1]):
         term = plan.gate_terms[entry]
@@ -35,7 +35,7 @@ def _gates(plan: Schedule, terms: np.ndarray, step: int, column: int) -> tuple[A
 
 
 @inlined
-def _forget_gate(plan: Schedule, terms: np.ndarray, step: int, memory: int, column: int) -> Any:
+def _forget_gate(plan: Any, terms: Rows, step: int, memory: int, column: int) -> Any:
     a_f = load(terms, plan.input_forget_terms[step], column)
     for entry in range(plan.forget_starts[memory], plan.forget_starts[memory + 1]):
         a_f += load(terms, plan.forget_terms[entry], column)
@@ -43,60 +43,67 @@ def _forget_gate(plan: Schedule, terms: np.ndarray, step: int, memory: int, colu
 
 
 @inlined
-def _deposit(matrix: np.ndarray, row: int, column: int, value: Any, overwrite: bool) -> None:
+def deposit(matrix: Rows, row: int, column: int, value: Any, overwrite: bool) -> None:
     store(matrix, row, column, value if overwrite else load(matrix, row, column) + value)
 
 
-@inner_kernel
-def forward(plan: Schedule, buffers: Buffers, first: int, end: int) -> None:
+@merged
+def forward(work: Work, plan: Any, nodes: int, first: int, end: int) -> None:
     """Compute `h` and `c` for the steps from `first` to `end`."""
+    size = work.size
+    terms, memories = (work.terms, size), (work.c, size)
     for step in range(first, end):
         row = plan.steps[step]
-        for column in range(0, buffers.h.shape[1], LANES):
-            i, o, r = _gates(plan, buffers.terms, step, column)
+        for column in range(0, size, LANES):
+            i, o, r = _gates(plan, terms, step, column)
             c = i * r
+            if work.keep and row < nodes:
+                c = c * load((work.keep, size), row, column)
             for memory in range(plan.memory_starts[step], plan.memory_starts[step + 1]):
-                f = _forget_gate(plan, buffers.terms, step, memory, column)
-                c += f * load(buffers.c, plan.memory_sources[memory], column)
-            store(buffers.c, row, column, c)
-            store(buffers.h, row, column, o * _tanh(c))
+                f = _forget_gate(plan, terms, step, memory, column)
+                c += f * load(memories, plan.memory_sources[memory], column)
+            store(memories, row, column, c)
+            store((work.h, size), row, column, o * _tanh(c))
 
 
-@inner_kernel
-def backward(
-    plan: Schedule, buffers: Buffers, grads: Gradients, first: int, end: int, left: int, right: int,
-    overwrite: bool,
-) -> None:  # fmt: skip
-    """Pass the steps' gradients on to their terms and incoming memories, in the columns `left` to `right`.
+@merged
+def backward(work: Work, plan: Any, nodes: int, step: int, left: int, right: int) -> None:
+    """Pass a step's gradients on to its terms and incoming memories, in the columns `left` to `right`.
 
-    The gates are computed again, which is cheaper than storing them. With `overwrite`, `grads.terms`
-    may be `buffers.terms` itself.
+    The gates are computed again, which is cheaper than storing them.
     """
-    for step in range(first, end):
-        row = plan.steps[step]
-        for column in range(left, right, LANES):
-            d_h = load(grads.h, row, column) if row < len(grads.h) else zeros()
-            for use in range(plan.use_starts[step], plan.use_starts[step + 1]):
-                d_h += load(grads.operands, plan.uses[use], column)
-            d_h = flush(d_h)
-            i, o, r = _gates(plan, buffers.terms, step, column)
-            squashed = _tanh(load(buffers.c, row, column))
-            d_c = flush(load(grads.c, row, column)) + d_h * o * (1.0 - squashed * squashed)
-            d_i, d_o, d_r = d_c * r * i * (1.0 - i), d_h * squashed * o * (1.0 - o), d_c * i * (1.0 - r * r)
-            for entry in range(plan.gate_starts[step], plan.gate_starts[step + 1]):
-                term = plan.gate_terms[entry]
-                _deposit(grads.terms, term, column, d_i, overwrite)
-                _deposit(grads.terms, term + 1, column, d_o, overwrite)
-                _deposit(grads.terms, term + 2, column, d_r, overwrite)
-            if plan.memory_starts[step] == plan.memory_starts[step + 1]:
-                continue
-            d_shared = zeros()
-            for memory in range(plan.memory_starts[step], plan.memory_starts[step + 1]):
-                source = plan.memory_sources[memory]
-                f = _forget_gate(plan, buffers.terms, step, memory, column)
-                d_f = d_c * load(buffers.c, source, column) * (f * (1.0 - f))
-                d_shared += d_f
-                _deposit(grads.c, source, column, d_c * f, False)
-                for entry in range(plan.forget_starts[memory], plan.forget_starts[memory + 1]):
-                    _deposit(grads.terms, plan.forget_terms[entry], column, d_f, overwrite)
-            _deposit(grads.terms, plan.input_forget_terms[step], column, d_shared, overwrite)
+    size, row, overwrite = work.size, plan.steps[step], work.d_terms == work.terms
+    terms, memories, d_terms, d_memories = (
+        (work.terms, size),
+        (work.c, size),
+        (work.d_terms, size),
+        (work.d_c, size),
+    )
+    for column in range(left, right, LANES):
+        d_h = load((work.d_out_h, size), row, column) if work.d_out_h and row < nodes else zeros()
+        for use in range(plan.use_starts[step], plan.use_starts[step + 1]):
+            d_h += load((work.d_operands, size), plan.uses[use], column)
+        d_h = flush(d_h)
+        i, o, r = _gates(plan, terms, step, column)
+        squashed = _tanh(load(memories, row, column))
+        d_c = flush(load(d_memories, row, column)) + d_h * o * (1.0 - squashed * squashed)
+        d_update = d_c * load((work.keep, size), row, column) if work.keep and row < nodes else d_c
+        d_i, d_r = d_update * r * i * (1.0 - i), d_update * i * (1.0 - r * r)
+        d_o = d_h * squashed * o * (1.0 - o)
+        for entry in range(plan.gate_starts[step], plan.gate_starts[step + 1]):
+            term = plan.gate_terms[entry]
+            deposit(d_terms, term, column, d_i, overwrite)
+            deposit(d_terms, term + 1, column, d_o, overwrite)
+            deposit(d_terms, term + 2, column, d_r, overwrite)
+        if plan.memory_starts[step] == plan.memory_starts[step + 1]:
+            continue
+        d_shared = zeros()
+        for memory in range(plan.memory_starts[step], plan.memory_starts[step + 1]):
+            source = plan.memory_sources[memory]
+            f = _forget_gate(plan, terms, step, memory, column)
+            d_f = d_c * load(memories, source, column) * (f * (1.0 - f))
+            d_shared += d_f
+            deposit(d_memories, source, column, d_c * f, False)
+            for entry in range(plan.forget_starts[memory], plan.forget_starts[memory + 1]):
+                deposit(d_terms, plan.forget_terms[entry], column, d_f, overwrite)
+        deposit(d_terms, plan.input_forget_terms[step], column, d_shared, overwrite)

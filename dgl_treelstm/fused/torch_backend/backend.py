@@ -58,7 +58,9 @@ class TorchBackend(Backend):
             torch.mm(operands, weights.T, out=terms)
         first, end = self._steps(level)
         rows = self.steps[first:end]
-        buffers.h[rows], buffers.c[rows] = self._states(first, end, *self._gate_inputs(first, end, buffers))
+        buffers.h[rows], buffers.c[rows] = self._states(
+            first, end, buffers.keep, *self._gate_inputs(first, end, buffers)
+        )
 
     def backward(self, buffers: Buffers, grads: Gradients, level: int) -> None:
         first, end = self._steps(level)
@@ -67,7 +69,9 @@ class TorchBackend(Backend):
         upstream = outside + self.uses.sums(grads.operands, first, end), grads.c[rows]
         inputs = [tensor.requires_grad_() for tensor in self._gate_inputs(first, end, buffers)]
         with torch.enable_grad():
-            d_ior, d_f, d_c = torch.autograd.grad(self._states(first, end, *inputs), inputs, upstream)
+            d_ior, d_f, d_c = torch.autograd.grad(
+                self._states(first, end, buffers.keep, *inputs), inputs, upstream
+            )
         terms, owners = self.gate_terms.entries(3 * first, 3 * end)
         grads.terms.index_add_(0, terms, d_ior.reshape(-1, self.size)[owners])
         sources, owners = self.memories.entries(first, end)
@@ -86,9 +90,14 @@ class TorchBackend(Backend):
         a_f = self.forget_terms.sums(buffers.terms, *self.memories.starts[[first, end]].tolist())
         return a_ior, a_f + buffers.terms[self.input_forget_terms[first:end][owners]], buffers.c[sources]
 
-    def _states(self, first: int, end: int, a_ior: Tensor, a_f: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    def _states(
+        self, first: int, end: int, keep: Tensor | None, a_ior: Tensor, a_f: Tensor, c: Tensor
+    ) -> tuple[Tensor, Tensor]:
         owners = self.memories.entries(first, end)[1]
-        return step(a_ior, c.new_zeros(end - first, self.size).index_add(0, owners, remembered(a_f, c)))
+        if keep is not None:
+            rows = self.steps[first:end]
+            keep = torch.where((rows < len(keep))[:, None], keep[rows.clamp(max=len(keep) - 1)], 1)
+        return step(a_ior, c.new_zeros(end - first, self.size).index_add(0, owners, remembered(a_f, c)), keep)
 
     def _steps(self, level: int) -> list[int]:
         return self.layout.schedule.level_starts[level : level + 2].tolist()

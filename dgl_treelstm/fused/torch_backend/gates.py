@@ -8,8 +8,9 @@ def remembered(a_f: Tensor, c: Tensor) -> Tensor:
     return a_f.sigmoid() * c
 
 
-def step(a_ior: Tensor, memory: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
-    """`(h, c)` from the joined pre-activations of i, o and r, and the sum of what was remembered."""
+def step(a_ior: Tensor, memory: Tensor | float = 0.0, keep: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """`(h, c)` from the pre-activations of i, o and r, the sum of what was remembered, and dropout's mask."""
     a_i, a_o, a_r = a_ior.chunk(3, dim=-1)
-    c = a_i.sigmoid() * a_r.tanh() + memory
+    update = a_i.sigmoid() * a_r.tanh()
+    c = (update if keep is None else keep * update) + memory
     return a_o.sigmoid() * c.tanh(), c

@@ -38,8 +38,11 @@ class TritonBackend(Backend):
 
     def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
         self.compiled.clear()
+        if isinstance(tensors, Buffers) and tensors.keep is not None:
+            others = len(tensors.c) - len(tensors.keep)
+            tensors = tensors._replace(keep=torch.nn.functional.pad(tensors.keep, (0, 0, 0, others), value=1))
         # Only what is read can be a view at an odd place, and a copy costs less than compiling for it.
-        return type(tensors)(*(tensor.clone() if tensor.data_ptr() % 16 else tensor for tensor in tensors))
+        return type(tensors)(*(t.clone() if t is not None and t.data_ptr() % 16 else t for t in tensors))
 
     def forward(self, buffers: Buffers, level: int) -> None:
         first, end = self.tile_starts[level : level + 2]

@@ -63,11 +63,13 @@ def forward(first: tl.int64, plan: Schedule, buffers: Buffers, size: tl.constexp
     columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     inside, terms = columns < size, buffers.terms + columns
     i, o, r = _gates(plan, terms, step, inside, size)
+    own = tl.load(plan.steps + step) * size + columns
     c = i * r
+    if buffers.keep is not None:
+        c *= tl.load(buffers.keep + own, inside)
     for memory in range(tl.load(plan.memory_starts + step), tl.load(plan.memory_starts + step + 1)):
         source = tl.load(plan.memory_sources + memory) * size + columns
         c += _forget_gate(plan, terms, step, memory, inside, size) * tl.load(buffers.c + source, inside)
-    own = tl.load(plan.steps + step) * size + columns
     tl.store(buffers.c + own, c, inside)
     tl.store(buffers.h + own, o * _tanh(c), inside)
 
@@ -93,6 +95,9 @@ def backward(
     squashed = _tanh(tl.load(buffers.c + own, inside))
     d_c = tl.load(grads.c + own, inside) + d_h * o * (1.0 - squashed * squashed)
     d_i, d_o, d_r = d_c * r * i * (1.0 - i), d_h * squashed * o * (1.0 - o), d_c * i * (1.0 - r * r)
+    if buffers.keep is not None:
+        keep = tl.load(buffers.keep + own, inside)
+        d_i, d_r = d_i * keep, d_r * keep
     for entry in range(tl.load(plan.gate_starts + step), tl.load(plan.gate_starts + step + 1)):
         d_term = d_terms + tl.load(plan.gate_terms + entry) * size
         _deposit(d_term, d_i, inside, overwrite)

@@ -4,48 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from ...fused.torch_backend.gates import remembered, step
 from ...fused.wiring import Wiring
-from ...native.indexing import distinct
+from ...native.indexing import bound, distinct, empty, filled, numbered
+from ...native.jit import kernel
 from ..edge_index import EdgeIndex
 from .base import LSTMCell, State, by_gate
+from .gates import remembered, step
 
 
 class ChildSumCell(LSTMCell):
     """The blocks are U_i, U_o, U_r and U_f."""
 
-    def __init__(self, input_size: int, hidden_size: int) -> None:
-        super().__init__(input_size, hidden_size, blocks=4)
+    def __init__(self, input_size: int, hidden_size: int, dropout: float = 0.0) -> None:
+        super().__init__(input_size, hidden_size, 4, dropout)
+
+    def block_count(self) -> int:
+        return 4
 
     def reduce_func(self, nodes: Any) -> State:
         h_k, c_k = nodes.mailbox["h"], nodes.mailbox["c"]
         a_ior = nodes.data["a_ior"] + h_k.sum(1) @ self.blocks[:3].flatten(0, 1).T
         a_f = nodes.data["a_f"][:, None] + h_k @ self.blocks[3].T
-        h, c = step(a_ior, remembered(a_f, c_k).sum(1))
+        h, c = step(a_ior, remembered(a_f, c_k).sum(1), nodes.data.get("keep"))
         return {"h": h, "c": c}
 
-    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
-        # One product per parent for i, o and r, then one per child for f.
-        parents, parent_of_edge = distinct(edges.targets, edges.size)
-        children, child_of_edge = distinct(edges.sources, edges.size)
-        products = np.arange(len(parents) + len(children))
-        for_parent = products < len(parents)
-        return Wiring(
-            rows=rows,
-            earlier_steps=edges.sources,
-            later_steps=edges.targets,
-            memory_sources=edges.sources,
-            memory_steps=edges.targets,
-            product_first_blocks=np.where(for_parent, 0, 3),
-            product_block_counts=np.where(for_parent, 3, 1),
-            read_sources=np.concatenate((edges.sources, children)),
-            read_products=np.concatenate((parent_of_edge, products[len(parents) :])),
-            gate_products=products[: len(parents)],
-            gate_steps=parents,
-            forget_products=len(parents) + child_of_edge,
-            forget_offsets=np.zeros(len(edges.sources), np.int64),
-            forget_memories=np.arange(len(edges.sources)),
-        )
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray, levels: np.ndarray) -> Wiring:
+        return Wiring(rows, levels, edges.sources, edges.targets, *_wire_up(edges.sources, edges.targets))
 
     def equation_weights(self) -> State:
         return super().equation_weights() | by_gate("U", self.blocks)
@@ -56,22 +40,40 @@ class TopDownCell(ChildSumCell):
 
     direction = "down"
 
-    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
-        # Siblings share their parent's one product.
-        parents, parent_of_edge = distinct(edges.sources, edges.size)
-        return Wiring(
-            rows=rows,
-            earlier_steps=edges.sources,
-            later_steps=edges.targets,
-            memory_sources=edges.sources,
-            memory_steps=edges.targets,
-            product_first_blocks=np.zeros(len(parents), np.int64),
-            product_block_counts=np.full(len(parents), 4),
-            read_sources=parents,
-            read_products=np.arange(len(parents)),
-            gate_products=parent_of_edge,
-            gate_steps=edges.targets,
-            forget_products=parent_of_edge,
-            forget_offsets=np.full(len(edges.sources), 3),
-            forget_memories=np.arange(len(edges.sources)),
-        )
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray, levels: np.ndarray) -> Wiring:
+        return Wiring(rows, levels, edges.sources, edges.targets, *_wire_down(edges.sources, edges.targets))
+
+
+@kernel
+def _wire_up(sources: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`Wiring` from the products on: one per parent for i, o and r, then one per child for f."""
+    parents, parent_of_edge = distinct(targets, bound(targets))
+    children, forget_products = distinct(sources, bound(sources))
+    count, edges = len(parents) + len(children), len(sources)
+    first_blocks, block_counts = filled(count, 0), filled(count, 3)
+    read_sources, read_products = empty(edges + len(children)), empty(edges + len(children))
+    for edge in range(edges):
+        read_sources[edge], read_products[edge] = sources[edge], parent_of_edge[edge]
+        forget_products[edge] += len(parents)
+    for child in range(len(children)):
+        product = len(parents) + child
+        first_blocks[product], block_counts[product] = 3, 1
+        read_sources[edges + child], read_products[edges + child] = children[child], product
+    return (
+        first_blocks, block_counts,
+        read_sources, read_products,
+        numbered(len(parents)), parents,
+        forget_products, filled(edges, 0), numbered(edges),
+    )  # fmt: skip
+
+
+@kernel
+def _wire_down(sources: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`Wiring` from the products on: siblings share their parent's one product."""
+    parents, parent_of_edge = distinct(sources, bound(sources))
+    return (
+        filled(len(parents), 0), filled(len(parents), 4),
+        parents, numbered(len(parents)),
+        parent_of_edge, targets,
+        parent_of_edge, filled(len(sources), 3), numbered(len(sources)),
+    )  # fmt: skip

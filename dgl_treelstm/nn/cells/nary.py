@@ -1,5 +1,6 @@
 """The N-ary cell."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,12 @@ import torch
 from torch import Tensor
 
 from ...checks import check_choice, check_positive
-from ...fused.torch_backend.gates import remembered, step
 from ...fused.wiring import Wiring
-from ...native.indexing import ranks_in_runs
+from ...native.indexing import bound, empty, filled, numbered, take
+from ...native.jit import kernel, merged
 from ..edge_index import EdgeIndex
 from .base import LSTMCell, State, by_gate
+from .gates import remembered, step
 
 MAX_WEIGHTS = 2**30
 # Reading a position's weights once more costs about as much as multiplying this many rows by them.
@@ -32,6 +34,7 @@ class NaryCell(LSTMCell):
         forget: str = "full",
         overflow: str = "error",
         sparse: bool = False,
+        dropout: float = 0.0,
     ) -> None:
         check_positive(hidden_size=hidden_size, max_children=max_children)
         check_choice("forget", forget, ("full", "diagonal"))
@@ -43,7 +46,7 @@ class NaryCell(LSTMCell):
                 f'limit is {MAX_WEIGHTS:,}: lower max_children with overflow="share", lower hidden_size, '
                 'or use forget="diagonal"'
             )
-        super().__init__(input_size, hidden_size, blocks)
+        super().__init__(input_size, hidden_size, blocks, dropout)
         self.max_children, self.forget, self.overflow, self.sparse = (
             int(max_children),
             forget,
@@ -51,8 +54,11 @@ class NaryCell(LSTMCell):
             sparse,
         )
 
+    def block_count(self) -> int:
+        return self.max_children * (3 + (self.max_children if self.forget == "full" else 1))
+
     def check(self, edges: EdgeIndex) -> None:
-        if self.overflow == "error" and edges.positions.max(initial=0) >= self.max_children:
+        if self.overflow == "error" and bound(edges.positions) > self.max_children:
             edge = edges.positions.argmax()
             raise ValueError(
                 f"node {edges.targets[edge]} needs {edges.positions[edge] + 1} positions for its children, "
@@ -68,7 +74,9 @@ class NaryCell(LSTMCell):
             from_children = torch.einsum("lkij,nlj->nki", u[:, 3 : 3 + width], h_l)
         else:
             from_children = torch.einsum("kij,nkj->nki", u[:, 3], h_l)
-        h, c = step(a_ior, remembered(nodes.data["a_f"][:, None] + from_children, c_l).sum(1))
+        h, c = step(
+            a_ior, remembered(nodes.data["a_f"][:, None] + from_children, c_l).sum(1), nodes.data.get("keep")
+        )
         return {"h": h, "c": c}
 
     def _by_position(self, mailbox: State) -> list[Tensor]:
@@ -85,44 +93,12 @@ class NaryCell(LSTMCell):
     def _position_blocks(self) -> Tensor:
         return self.blocks.unflatten(0, (self.max_children, -1))
 
-    def wiring(self, edges: EdgeIndex, rows: np.ndarray) -> Wiring:
-        # One product for each position that a parent fills.
-        slots = np.minimum(edges.positions, self.max_children - 1)
-        opens_product = ranks_in_runs(edges.targets * self.max_children + slots) == 0
-        product_of_edge = np.cumsum(opens_product) - 1
-        parents, product_slots = edges.targets[opens_product], slots[opens_product]
-        memories = np.arange(len(slots))
-        if self.forget == "full":
-            # Each child's forget gate reads all of its parent's products.
-            ends = np.searchsorted(parents, parents, side="right")
-            block_counts = 3 + _pooled_widths(product_slots[ends - 1] + 1)
-            firsts = np.searchsorted(parents, edges.targets)
-            forget_memories = np.repeat(memories, ends[product_of_edge] - firsts)
-            forget_products = firsts[forget_memories] + ranks_in_runs(forget_memories)
-            forget_offsets = 3 + slots[forget_memories]
-        else:
-            block_counts = np.full(len(parents), 4)
-            forget_memories, forget_products, forget_offsets = (
-                memories,
-                product_of_edge,
-                np.full(len(memories), 3),
-            )
-        return Wiring(
-            rows=rows,
-            earlier_steps=edges.sources,
-            later_steps=edges.targets,
-            memory_sources=edges.sources,
-            memory_steps=edges.targets,
-            product_first_blocks=product_slots * (len(self.blocks) // self.max_children),
-            product_block_counts=block_counts,
-            read_sources=edges.sources,
-            read_products=product_of_edge,
-            gate_products=np.arange(len(parents)),
-            gate_steps=parents,
-            forget_products=forget_products,
-            forget_offsets=forget_offsets,
-            forget_memories=forget_memories,
-        )
+    def wiring(self, edges: EdgeIndex, rows: np.ndarray, levels: np.ndarray) -> Wiring:
+        products = _wire(*edges[1:], int(self.max_children), self.forget == "full")
+        return Wiring(rows, levels, edges.sources, edges.targets, *products)
+
+    def wiring_key(self) -> Hashable:
+        return super().wiring_key(), self.max_children, self.forget
 
     def equation_weights(self) -> State:
         u = self._position_blocks()
@@ -138,13 +114,59 @@ class NaryCell(LSTMCell):
         )
 
 
-def _pooled_widths(widths: np.ndarray) -> np.ndarray:
+@kernel
+def _wire(
+    sources: np.ndarray, targets: np.ndarray, positions: np.ndarray, max_children: int, is_full: bool
+) -> tuple[np.ndarray, ...]:
+    """`Wiring` from the products on: one for each position that a parent fills."""
+    edges, count = len(sources), 0
+    read_products, parents, slots = empty(edges), empty(edges), empty(edges)
+    for edge in range(edges):
+        slot = min(positions[edge], max_children - 1)
+        if count == 0 or parents[count - 1] != targets[edge] or slots[count - 1] != slot:
+            parents[count], slots[count] = targets[edge], slot
+            count += 1
+        read_products[edge] = count - 1
+
+    # The products that feed a child's forget gate: all of its parent's, or only its own.
+    firsts, ends, widths, first_blocks = numbered(count), empty(count), empty(count), empty(count)
+    for product in range(1, count):
+        if is_full and parents[product] == parents[product - 1]:
+            firsts[product] = firsts[product - 1]
+    for product in range(count - 1, -1, -1):
+        is_last = product == count - 1 or firsts[product + 1] != firsts[product]
+        ends[product] = product + 1 if is_last else ends[product + 1]
+        widths[product] = slots[ends[product] - 1] + 1 if is_full else 1
+        first_blocks[product] = slots[product] * (3 + (max_children if is_full else 1))
+    entry = 0
+    for edge in range(edges):
+        entry += ends[read_products[edge]] - firsts[read_products[edge]]
+    forget_products, forget_offsets, forget_memories = empty(entry), empty(entry), empty(entry)
+    entry = 0
+    for edge in range(edges):
+        own = read_products[edge]
+        for product in range(firsts[own], ends[own]):
+            forget_products[entry], forget_memories[entry] = product, edge
+            forget_offsets[entry] = 3 + (slots[own] if is_full else 0)
+            entry += 1
+    return (
+        first_blocks, _block_counts(widths),
+        sources, read_products,
+        numbered(count), parents[:count],
+        forget_products, forget_offsets, forget_memories,
+    )  # fmt: skip
+
+
+@merged
+def _block_counts(widths: np.ndarray) -> np.ndarray:
     """Round rare widths up to a wider one in the batch, so that their products run together."""
-    counts = np.bincount(widths)
-    pooled, wider = np.arange(len(counts)), 0
-    for width in np.flatnonzero(counts)[::-1].tolist():
+    counts, wider = filled(bound(widths), 0), 0
+    for product in range(len(widths)):
+        counts[widths[product]] += 1
+    pooled = empty(len(counts))
+    for width in range(len(counts) - 1, 0, -1):
         wasted = -(-counts[width] // width) * (wider - width)
-        if not wider or wasted > _ROWS_PER_READ * (3 + width):
+        if counts[width] and (not wider or wasted > _ROWS_PER_READ * (3 + width)):
             wider = width
-        pooled[width] = wider
-    return pooled[widths]
+        pooled[width] = 3 + wider
+    return take(pooled, widths)

@@ -1,0 +1,45 @@
+"""The memory that one pass hands to the kernels by address."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_LINE = 16  # floats in a cache line
+
+
+class Memory:
+    """Keeps alive all that it has given an address for."""
+
+    def __init__(self) -> None:
+        self.held: list[Any] = []
+
+    def address(self, tensor: Tensor | None) -> int:
+        """Where the tensor's numbers lie in order, or 0 for None."""
+        if tensor is None:
+            return 0
+        tensor = tensor.contiguous()
+        self.held.append(tensor)
+        if (address := tensor.data_ptr()) == 0 and tensor.numel():
+            raise ValueError(
+                "the fused engine needs tensors whose numbers are in memory, unlike this "
+                f"{type(tensor).__name__}"
+            )
+        return address
+
+    def tensor(self, rows: int, columns: int) -> tuple[Tensor, int]:
+        """A new float32 matrix, and its address."""
+        # numpy asks for huge pages, so a large fresh buffer costs a tenth of torch's page faults.
+        tensor = torch.from_numpy(np.empty((rows, columns), np.float32))
+        self.held.append(tensor)
+        return tensor, tensor.data_ptr()
+
+    def scratch(self, *counts: int) -> list[int]:
+        """The addresses of new buffers with so many floats, each at the start of a cache line."""
+        address, addresses = self.tensor(1, sum(counts) + _LINE * (len(counts) + 1))[1], []
+        for count in counts:
+            address += -address % (4 * _LINE)
+            addresses.append(address)
+            address += 4 * count
+        return addresses

@@ -1,0 +1,69 @@
+"""One vector for each tree, from its nodes' states."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from dgl import DGLGraph
+from torch import Tensor
+
+from ..checks import check_choice
+from ..native.indexing import filled, group
+from ..native.jit import kernel
+from .edge_index import Direction, edge_index_of
+from .plan import Plan
+from .transfer import to_device
+
+
+def readout(
+    graph: DGLGraph | Plan,
+    h: Tensor,
+    how: Literal["root", "mean", "max"] = "root",
+    direction: Direction = "up",
+) -> Tensor:
+    """A row for each tree, in the order of their roots. For a `dgl.batch`, that is the batch's order.
+
+    Args:
+        graph: the graph or plan that the layer was given.
+        h: a row for each node.
+        how: the root's row, or the mean or the maximum of all the tree's rows.
+        direction: "up" if the graph's edges run from child to parent, else "down". A plan knows its own.
+
+    >>> import dgl
+    >>> graph = dgl.batch([dgl.graph(([1, 2], [0, 0])), dgl.graph(([0], [1]))])
+    >>> readout(graph, torch.arange(5.0)[:, None], "mean").tolist()
+    [[1.0], [3.5]]
+    """
+    check_choice("how", how, ("root", "mean", "max"))
+    check_choice("direction", direction, ("up", "down"))
+    plan = graph if isinstance(graph, Plan) else Plan(edge_index_of(graph, direction))
+    (size, *ends, _), direction = plan.edges, plan.direction or direction
+    if not isinstance(h, Tensor) or h.dim() != 2 or len(h) != size or not h.is_floating_point():
+        raise ValueError(f"h must be a matrix of floats with a row for each of the graph's {size} nodes")
+
+    def tables() -> list[Tensor]:
+        root_of = _roots(size, *(ends if direction == "up" else ends[::-1]))
+        roots = np.flatnonzero(root_of == np.arange(size))
+        starts, nodes = group(root_of, size)
+        return [to_device(table, h.device) for table in (roots, nodes, starts[roots])]
+
+    roots, nodes, starts = plan.remember(("readout", direction, h.device), tables, portable=False)
+    if how == "root" or size == 0:
+        return h.index_select(0, roots)
+    return torch.nn.functional.embedding_bag(nodes, h, starts, mode=how)
+
+
+@kernel
+def _roots(size: int, children: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """Each node's root."""
+    above, roots = filled(size, -1), filled(size, -1)
+    for edge in range(len(children)):
+        above[children[edge]] = parents[edge]
+    for first in range(size):
+        node = first
+        while roots[node] < 0 and above[node] >= 0:
+            node = above[node]
+        root, node = node if roots[node] < 0 else roots[node], first
+        while node >= 0 and roots[node] < 0:
+            roots[node], node = root, above[node]
+    return roots
