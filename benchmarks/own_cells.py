@@ -1,5 +1,6 @@
 """The section on a user's own cell."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -51,6 +52,7 @@ def cells(run: Run) -> Iterator[Row]:
     The cells of DGL's tutorial with X=300 and H=150, on the CPU, through `dgl.prop_nodes_topo` on a stock
     graph and on `accelerate(graph)`. That call is timed too, and the two must agree.
     """
+    warnings.filterwarnings("ignore", "The input graph for the user-defined edge function")  # of the leaves
     batches = {f"{count} SST": run.workloads.sample("SST", count) for count in (1, 25, 256)[: run.size(3, 1)]}
     races = [(kind, name, trees) for kind in ("Child-Sum", "binary") for name, trees in batches.items()]
     for kind, name, trees in *races, ("Child-Sum", "a chain of 500", [chain(run.size(500, quick=9))]):

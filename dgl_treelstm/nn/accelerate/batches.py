@@ -31,11 +31,12 @@ class Columns(MutableMapping[str, Tensor]):
 
     def __init__(self, names: Mapping[str, Any], read: Callable[[str], Tensor]) -> None:
         self._columns: dict[str, Any] = dict.fromkeys(names)
-        self._read = read
+        self._read, self.fetched = read, list[Tensor]()
 
     def __getitem__(self, name: str) -> Tensor:
         if (column := self._columns[name]) is None:
             column = self._columns[name] = self._read(name)
+            self.fetched.append(column)
         return column
 
     def __setitem__(self, name: str, column: Tensor) -> None:
@@ -68,6 +69,11 @@ class EdgeBatch(dgl.udf.EdgeBatch):
 
     def edges(self) -> tuple[Tensor, Tensor, Tensor]:
         return self.src[dgl.NID], self.dst[dgl.NID], self.data[dgl.EID]
+
+    def are_passed_on(self, messages: Data) -> bool:
+        """Whether these messages are just columns of this batch, each at most once."""
+        fetched = {id(column) for side in (self.src, self.data, self.dst) for column in side.fetched}
+        return len(fetched.intersection(map(id, messages.values()))) == len(messages)
 
 
 def messages(function: Any, edges: EdgeBatch) -> Data:

@@ -5,7 +5,7 @@ A *level* is one frontier. A *bucket* is a level's nodes of one in-degree, which
 stock DGL shows them to a user's functions, so that even seeded dropout gives the same values.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -49,14 +49,30 @@ class Rows:
             return data.clone()
         return data.index_select(0, self.part(number, data.device))
 
-    def deal(self, data: Tensor) -> list[Tensor]:
-        """A copy of every part's rows, with one gradient of the size of `data` for them all."""
-        return cut(data.index_select(0, self.on(data.device)), self.sizes)
+    def deal(self, data: Tensor, first: int) -> dict[int, Tensor]:
+        """Copies of the rows of the parts from `first` on.
+
+        The gradient of a gather is as large as `data`, so only a large part can afford one of its own.
+        """
+        if 4 * self.sizes[first] >= data.shape[0]:
+            return {first: self.take(first, data)}
+        rows = data.index_select(0, self.on(data.device)[self.starts[first] :])
+        return dict(enumerate(cut(rows, self.sizes[first:]), first))
 
 
 def cut(fresh: Tensor, sizes: list[int]) -> list[Tensor]:
     """Split a tensor that nothing else uses. Unlike those of `split`, the parts may be changed in place."""
     return [fresh] if len(sizes) == 1 else list(fresh.unsafe_split_with_sizes(sizes))
+
+
+class EdgeOrder(NamedTuple):
+    """One order of each level's edges, for the message function."""
+
+    ids: Rows
+    sources: Rows
+    targets: Rows
+    incoming: Rows  # where each edge lies in the level's parcels, joined
+    mail: Rows  # the edges of the level's mailboxes, one after another
 
 
 class Routes:
@@ -76,26 +92,35 @@ class Routes:
         edge_counts = np.bincount(levels[targets], minlength=depth + 1)[:depth]
         edges = turns[targets].argsort(kind="stable")[: edge_counts.sum()]
         sources, targets = sources[edges], targets[edges]
-        self.edges, self.sources, self.targets = (Rows(ids, edge_counts) for ids in (edges, sources, targets))
-        self._plan_buckets(nodes, levels, places, targets)
-        self._plan_parcels(levels, places, sources, targets)
+        mail = self._plan_buckets(nodes, levels, places, targets)
+        incoming = self._plan_parcels(levels, places, sources, targets)
+        firsts = _starts(edge_counts)[:-1].repeat(edge_counts)
+        stock = edges, sources, targets, incoming - firsts, mail - firsts
+        self.stock_order = EdgeOrder(*(Rows(rows, edge_counts) for rows in stock))
+        self._mail_tables = *(rows[mail] for rows in stock[:-1]), np.arange(len(edges)) - firsts
+
+    def mailbox_order(self) -> EdgeOrder:
+        """The order in which messages need no sorting."""
+        return EdgeOrder(*(Rows(rows, self.stock_order.ids.sizes) for rows in self._mail_tables))
 
     def _plan_buckets(
         self, nodes: np.ndarray, levels: np.ndarray, places: np.ndarray, targets: np.ndarray
-    ) -> None:
+    ) -> np.ndarray:
+        """Returns the edges in the order of the mailboxes."""
         degrees = np.bincount(targets, minlength=len(levels))
         reduced = nodes[degrees[nodes] > 0]
         reduced = reduced[np.lexsort((degrees[reduced], levels[reduced]))]
         firsts, sizes = _runs(levels[reduced], degrees[reduced])
         self.buckets, self.degrees = Rows(reduced, sizes), degrees[reduced[firsts]].tolist()
         self.buckets_of = _by_level(levels[reduced[firsts]], self.depth)
-        # Where a level's reduced nodes lie among all its nodes, and its mailboxes among its messages.
+        # Where a level's reduced nodes lie among all its nodes.
         self.bucket_places = Rows(places[reduced], np.bincount(levels[reduced], minlength=self.depth))
-        self.mail = self._within_levels(np.lexsort((targets, degrees[targets], levels[targets])))
+        return np.lexsort((targets, degrees[targets], levels[targets]))
 
     def _plan_parcels(
         self, levels: np.ndarray, places: np.ndarray, sources: np.ndarray, targets: np.ndarray
-    ) -> None:
+    ) -> np.ndarray:
+        """Returns where each edge lies among all the parcels."""
         receivers = levels[targets]
         senders = np.where(levels[sources] < receivers, levels[sources], self.depth)  # `depth`: not yet run
         order = np.lexsort((senders, receivers))
@@ -103,13 +128,10 @@ class Routes:
         self.parcels, self.senders = Rows(sources[order], sizes), senders[order[firsts]].tolist()
         self.parcels_to = _by_level(receivers[order[firsts]], self.depth)
         self.parcels_from = _by_level(senders[order[firsts]], self.depth + 1)
-        # The rows that a level sends, parcel by parcel, and where its messages lie in the parcels it gets.
+        # The rows that a level sends, parcel by parcel.
         sent = order[senders[order].argsort(kind="stable")]
         self.outgoing = Rows(places[sources[sent]], np.bincount(senders, minlength=self.depth + 1))
-        self.incoming = self._within_levels(order.argsort())
-
-    def _within_levels(self, order: np.ndarray) -> Rows:
-        return Rows(order - np.repeat(self.edges.starts[:-1], self.edges.sizes), self.edges.sizes)
+        return order.argsort()
 
 
 def _starts(sizes: Any) -> np.ndarray:
