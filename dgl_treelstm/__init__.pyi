@@ -4,9 +4,9 @@ from .formats import write_trees as write_trees
 from .formats.ids import parse_ids as parse_ids
 from .formats.ids import read_sequences as read_sequences
 from .formats.ids import to_sequence as to_sequence
-from .formats.python import from_ast as from_ast
 from .formats.vectors import read_vectors as read_vectors
 from .formats.vectors import write_vectors as write_vectors
+from .nn.accelerate import accelerate as accelerate
 from .nn.cells import TreeCell as TreeCell
 from .nn.layers import BidirectionalTreeLSTM as BidirectionalTreeLSTM
 from .nn.layers import ChildSumTreeLSTM as ChildSumTreeLSTM
@@ -17,15 +17,22 @@ from .nn.layers import TreeLayer as TreeLayer
 from .tasks.classifier import TreeClassifier as TreeClassifier
 from .tasks.embedder.estimator import TreeEmbedder as TreeEmbedder
 from .tasks.labeler import NodeLabeler as NodeLabeler
+from .tasks.node_regressor import NodeRegressor as NodeRegressor
 from .tasks.pruner import TreePruner as TreePruner
 from .tasks.regressor import TreeRegressor as TreeRegressor
 from .tasks.saving import load as load
 from .training.optimizer import LazyAdam as LazyAdam
 from .trees.cleaning import clean_treebank as clean_treebank
+from .trees.converters import from_ast as from_ast
+from .trees.converters import from_nested as from_nested
+from .trees.converters import from_nltk as from_nltk
+from .trees.converters import from_spacy as from_spacy
+from .trees.converters import from_tree_sitter as from_tree_sitter
 from .trees.drawing import draw as draw
 from .trees.graphs import from_networkx as from_networkx
 from .trees.graphs import to_graph as to_graph
 from .trees.graphs import to_networkx as to_networkx
+from .trees.pair import Pair as Pair
 from .trees.tree import Tree as Tree
 
 __version__: str

@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from dgl_treelstm import NodeLabeler, Tree, TreePruner, draw, read_trees
-from dgl_treelstm.tasks.pruner import align, compression_metrics
+from dgl_treelstm.tasks.alignment import align
+from dgl_treelstm.tasks.pruner import compression_metrics
 
 # Accuracy / compression rate, from Bacciu and Bruno, whose split of the corpus differs.
 PUBLISHED = {

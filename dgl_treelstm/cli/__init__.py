@@ -4,8 +4,13 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from .arguments import build_parser
+
+_MODULES = {"demo": "demo", "train": "train", "evaluate": "apply", "predict": "apply"} | dict.fromkeys(
+    ("similar", "export"), "glyph_commands"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,9 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # So that the output reads back, whatever the locale.
     try:
-        from . import commands  # torch loads only now, so `--help` is quick.
-
-        getattr(commands, arguments.command)(arguments)
+        module = import_module(f".{_MODULES[arguments.command]}", __name__)  # Only now does torch load.
+        getattr(module, arguments.command)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has gone, so Python must not try to flush to it again at exit.

@@ -6,10 +6,23 @@ from functools import partial
 from typing import Any, NoReturn
 
 from .. import __version__
+from ..formats import FORMATS, OPTIONS
 from ..tasks.catalog import Keyword, tasks
 
+_METAVARS = {
+    "PathLike": "FILE",
+    "Mapping": "NAME=X,...",
+    "Sequence": "NAME,...",
+    "int": "N",
+    "float": "X",
+    "str": "NAME",
+}
 _ALIASES = {"random_state": ["--seed"]}
-_DEFAULTS = {"verbose": True, "checkpoint": "MODEL.checkpoint"}  # where they differ from Python's
+_DEFAULTS = {
+    "verbose": True,
+    "checkpoint": "MODEL.checkpoint",
+    "vectors_encoding": "--encoding",
+}  # where they differ from Python's
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,14 +54,20 @@ def build_parser() -> argparse.ArgumentParser:
         train.add_argument("--dev", metavar="PATH", help="validation trees, in place of a share of PATH")
         train.add_argument("--quiet", action="store_true", help="the same as --no-verbose")
         for keyword in task.keywords.values():
-            _add_keyword(train, keyword)
+            if keyword.choices or "Callable" not in keyword.types:
+                _add_keyword(train, keyword)
 
     evaluate = command("evaluate", "score a model on trees with known answers")
-    _add_trees(evaluate)
+    _add_overrides(evaluate)
+    evaluate.add_argument(
+        "--per-class", action="store_true", help="add each class's figures, and the confusions"
+    )
     evaluate.add_argument("--json", action="store_true", help="print one JSON object, with fractions of 1")
 
     predict = command("predict", "print one result for each tree, in order")
-    _add_trees(predict)
+    _add_overrides(predict)
+    predict.add_argument("--proba", action="store_true", help="print probabilities, as JSON")
+    predict.add_argument("--names", action="store_true", help="start each line with the tree's file and name")
 
     similar = command("similar", "list the characters, or other trees, nearest to one")
     similar.add_argument("query", metavar="QUERY", help="a character, a sequence, or a tree's name")
@@ -69,10 +88,29 @@ def _add_keyword(parser: argparse.ArgumentParser, keyword: Keyword) -> None:
     if "bool" in keyword.types:
         options["action"] = argparse.BooleanOptionalAction
     else:
-        kinds = {"int": "N", "float": "X", "PathLike": "FILE", "str": "NAME"}
-        shown = [*keyword.choices, *[name for kind, name in kinds.items() if kind in keyword.types][:1]]
+        shown = [*keyword.choices, *[name for kind, name in _METAVARS.items() if kind in keyword.types][:1]]
         options |= {"type": partial(_value_of, keyword), "metavar": "|".join(shown)}
     parser.add_argument("--" + keyword.name.replace("_", "-"), *_ALIASES.get(keyword.name, ()), **options)
+
+
+def _add_trees(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a file or a folder of trees, or - for standard input")
+    reading = parser.add_argument_group("reading the trees")
+    reading.add_argument("--format", choices=FORMATS, help="by default the suffix decides")
+    reading.add_argument("--encoding", default="utf-8", help="the text's encoding; utf-8 by default")
+    reading.add_argument(
+        "--skip-faulty", action="store_true", help="leave out a folder's faulty files, and list them"
+    )
+    for name, option in OPTIONS.items():
+        reading.add_argument(f"--{name}", choices=option.choices, help=option.help)
+
+
+def _add_overrides(parser: argparse.ArgumentParser) -> None:
+    """The trees to apply a model to, and those of its settings that may differ from training."""
+    _add_trees(parser)
+    clean = "clean the trees as `train --clean` does; by default if training did"
+    parser.add_argument("--clean", action=argparse.BooleanOptionalAction, help=clean)
+    _add_keyword(parser, tasks()["prune"].keywords["rate"]._replace(default=None))
 
 
 def _value_of(keyword: Keyword, text: str) -> Any:
@@ -80,28 +118,16 @@ def _value_of(keyword: Keyword, text: str) -> Any:
         return text
     if text.lower() == "none" and "None" in keyword.types:
         return None
+    if "Sequence" in keyword.types:
+        return [name.strip() for name in text.split(",") if name.strip() and text != "none"]
+    if "Mapping" in keyword.types and "PathLike" not in keyword.types:
+        with suppress(ValueError):
+            return {
+                name: float(number) for name, _, number in (item.rpartition("=") for item in text.split(","))
+            }
     for kind, convert in ("int", int), ("float", float), ("PathLike", str), ("str", str):
         if kind in keyword.types:
             with suppress(ValueError):
                 return convert(text)
     wanted = [*keyword.choices, *sorted(keyword.types & {"int", "float"})]
     raise argparse.ArgumentTypeError(f"expected {' or '.join(wanted)}, not {text!r}")
-
-
-def _add_trees(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a file or a folder of trees")
-    formats = ["brackets", "inex", "conllu", "jsonl", "xml", "python", "ids"]
-    parser.add_argument("--format", choices=formats, help="by default the suffix decides")
-    parser.add_argument("--encoding", default="utf-8")
-    parser.add_argument(
-        "--column",
-        choices=["upos", "xpos", "deprel"],
-        help="conllu: the column to learn; by default the model's, or upos",
-    )
-    parser.add_argument("--region", help="ids: whose character forms to take, such as G, T or J")
-    parser.add_argument(
-        "--clean",
-        action=argparse.BooleanOptionalAction,
-        help="drop a treebank's empty elements, function tags and indices; "
-        "evaluate does so by default if training did",
-    )

@@ -3,48 +3,75 @@
 import ast
 import sysconfig
 import time
-import zlib
 from argparse import Namespace
-from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from .. import TreeClassifier
-from ..formats.python import from_ast
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from ..tasks.classifier import TreeClassifier
+from ..tasks.encoding.tokens import subwords
+from ..trees.converters import from_ast
 from ..trees.tree import Tree
 
-_PACKAGES = "asyncio", "email", "logging", "multiprocessing", "unittest", "xml"
+_PACKAGES = "asyncio", "email", "importlib", "multiprocessing", "unittest", "xml"
 _MIN_NODES = 40
 
 
 def demo(arguments: Namespace) -> None:
     start = time.perf_counter()
-    trees = [tree for package in _PACKAGES for tree in _functions(package)]
-    # Copies of one function fall on the same side.
-    held_out = [zlib.crc32(" ".join(tree.labels).encode()) % 5 == 0 for tree in trees]
-    training = [tree for tree, held in zip(trees, held_out, strict=True) if not held]
-    test = [tree for tree, held in zip(trees, held_out, strict=True) if held]
+    training, test = library_functions(_PACKAGES)
     print(f"Which package is a function from: {', '.join(_PACKAGES)}?")
-    print(f"The model sees its syntax tree, without names. {len(training):,} train, {len(test):,} test.")
-    print("The first run also compiles the kernels.", flush=True)
-    model = TreeClassifier(hidden_size=64, epochs=15, batch_size=16, device=arguments.device, verbose=True)
-    accuracy = model.fit(training).evaluate(test)["accuracy"]
-    commonest = Counter(tree.target for tree in training).most_common(1)[0][0]
-    baseline = sum(tree.target == commonest for tree in test) / len(test)
-    print(f"Held-out accuracy, Cross Tree-LSTM:  {accuracy:.1%}")
-    print(f"Baseline, always the commonest class: {baseline:.1%}")
+    print(
+        f"{len(training):,} functions to learn from, and {len(test):,} from other files to test on.",
+        flush=True,
+    )
+    accuracy = TreeClassifier(device=arguments.device, verbose=True).fit(training).score(test)
+    baseline = linear_baseline().fit(training, [tree.target for tree in training])
+    print(f"TreeClassifier, default settings:  {accuracy:.1%}")
+    print(f"TF-IDF and a linear SVM:           {baseline.score(test, [tree.target for tree in test]):.1%}")
     print(f"Done in {time.perf_counter() - start:.0f} s.")
 
 
-def _functions(package: str) -> list[Tree]:
-    trees = []
-    for file in sorted(Path(sysconfig.get_path("stdlib"), package).rglob("*.py")):
-        if "test" in file.parent.parts[-2:]:
-            continue
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if (
-                isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-                and len(tree := from_ast(node)) >= _MIN_NODES
-            ):
+def library_functions(packages: Iterable[str]) -> tuple[list[Tree], list[Tree]]:
+    """Functions of the standard library to train on, and to test on: every fourth file of a package."""
+    parts: tuple[list[Tree], list[Tree]] = [], []
+    for package in packages:
+        folder = Path(sysconfig.get_path("stdlib"), package)
+        files = (
+            file
+            for file in sorted(folder.rglob("*.py"))
+            if "test" not in "/".join(file.relative_to(folder).parts[:-1])
+        )
+        for number, functions in enumerate(filter(None, map(_functions_in, files))):
+            for tree in functions:
                 tree.target = package
-                trees.append(tree)
+                parts[number % 4 == 3].append(tree)
+    return parts
+
+
+def linear_baseline() -> Any:
+    """What one would try first: TF-IDF on the subwords of a tree's labels and fields, and a linear SVM."""
+    return make_pipeline(TfidfVectorizer(analyzer=_subwords_of, sublinear_tf=True), LinearSVC(random_state=0))
+
+
+def _functions_in(file: Path) -> list[Tree]:
+    nodes = (
+        node
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
+    trees = [tree for tree in map(from_ast, nodes) if len(tree) >= _MIN_NODES]
+    for tree in trees:
+        tree.name = file.name
     return trees
+
+
+def _subwords_of(tree: Tree) -> list[str]:
+    values = (
+        value for column in (tree.labels, *tree.fields.values()) for value in column if value is not None
+    )
+    return [piece for value in values for piece in subwords(str(value))]

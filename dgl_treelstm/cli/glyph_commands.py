@@ -8,6 +8,7 @@ from typing import Any
 from .. import TreeEmbedder, load
 from ..formats.ids import read_sequences
 from ..streams import excerpt
+from .printing import as_field
 
 
 def similar(arguments: Namespace) -> None:
@@ -18,7 +19,7 @@ def similar(arguments: Namespace) -> None:
     if unknown := [name for name in dict.fromkeys(among or ()) if model.index_.row_of(name) is None]:
         print(f"Passed over {len(unknown):,} unknown, such as {excerpt(unknown[0])}", file=sys.stderr)
     for name, sequence, distance in neighbours:
-        print(_as_field(name), _as_field(sequence), f"{distance:.4f}", sep="\t")
+        print(as_field(name), as_field(sequence), f"{distance:.4f}", sep="\t")
 
 
 def export(arguments: Namespace) -> None:
@@ -53,10 +54,3 @@ def _text_of(source: str, encoding: str) -> str:
         return source
     with open(source, encoding=encoding) as stream:
         return stream.read().removeprefix("\ufeff")
-
-
-def _as_field(text: str) -> str:
-    """Tabs, line ends and terminal controls are written as escapes."""
-    return "".join(
-        repr(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" or c in "\u2028\u2029" else c for c in text
-    )

@@ -1,109 +1,99 @@
-"""Fitting and evaluating: the steps that all tasks share."""
+"""Predicting and evaluating: the steps that all tasks share."""
 
-import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
-from numbers import Integral
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-import psutil
 import torch
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from torch import Tensor
 
-from ..training.checkpoint import Checkpoint
-from ..training.loop import Trainer, infer
-from ..training.optimizer import LazyAdam
-from ..training.process_group import ProcessGroup
-from ..trees.forest import as_trees
+from ..streams import PathLike
+from ..trees.cleaning import clean_treebank
+from ..trees.pair import Pair
 from ..trees.tree import Tree
-from .encoding.encoder import ENCODERS, LabelEmbedding, TreeEncoder
-from .encoding.examples import Examples
-from .encoding.vectorizer import Vectorizer, name_of
+from . import fitting, saving
+from .dataset import Dataset, Item, as_list, checked_weights, chunks, iter_items, name_of, trees_of
+from .encoding.encoder import TreeEncoder
+from .encoding.examples import Batch, Examples
+from .encoding.vectorizer import Shown, Vectorizer
+from .guard import INNER_LABELS, Hidden, may_be_annotated
 from .network import TaskNetwork
-from .saving import Saved
-from .settings import available_device
+from .settings import Settings, available_device
 
 Self = TypeVar("Self", bound="TreeEstimator")
-# Training holds the weights, their gradient, two moments, the average and the best average.
-_COPIES_IN_TRAINING = 6
+Trees = Iterable[Tree] | Iterable[tuple[Tree, Tree]]
+ROOT_LABELS = "roots' labels"
+LABEL_SOURCES = ROOT_LABELS, INNER_LABELS
+# With many classes, a batch is cut down until its scores are no more than this many numbers.
+_MOST_SCORES = 2**23
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TreeEstimator(Saved, BaseEstimator):
+class TreeEstimator(Settings, BaseEstimator):
     """A task says what its targets are, which network learns them, and how to score the result."""
 
-    _metric: ClassVar[str] = "accuracy"
     _per_node: ClassVar[bool] = False
+    _takes_pairs: ClassVar[bool] = False
+    _embedding_scale: ClassVar[float] = 0.1  # of the noise that tokens start from
 
-    def fit(self: Self, X: Iterable[Tree], y: Any = None, *, validation: Any = None) -> Self:
-        """Train on the trees `X`.
+    def fit(
+        self: Self, X: Trees, y: Any = None, sample_weight: Any = None, *, validation: Any = None
+    ) -> Self:
+        """Train on the trees `X`. If that fails, the model stays as it was.
 
         Args:
             y: one target for each tree. By default the trees' own.
-            validation: trees, or `(trees, y)`, for early stopping. By default a share of `X`.
+            sample_weight: how much each tree counts.
+            validation: trees, or `(trees, y)`, that decide when to stop. By default a share of `X`.
         """
-        self._check_settings()
-        group, device = ProcessGroup(), available_device(self.device)
-        trees, targets = self._paired(X, y)
-        seed = group.gather(self._seed())[0]
-        if validation is None:
-            held = _held_out(self._strata(targets), self.validation_fraction, seed)
-            held_trees, held_targets = _where(trees, held), _where(targets, held)
-        else:
-            held = np.zeros(len(trees), bool)
-            paired = (
-                isinstance(validation, tuple) and len(validation) == 2 and not isinstance(validation[0], Tree)
-            )
-            held_trees, held_targets = self._paired(*(validation if paired else (validation, None)))
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-            torch.manual_seed(seed)
-            examples = self._prepare(trees, targets, ~held)
-            held_examples = self._examples(held_trees, held_targets) if held_trees else None
-            checkpoint = None
-            if self.checkpoint is not None:
-                checkpoint = Checkpoint(self.checkpoint, self._run_name(examples, held_examples), group)
-            network = vars(self).pop("network_")  # A run that fails leaves no model that seems fitted.
-            self.history_ = Trainer(
-                network=network,
-                examples=examples,
-                validation=held_examples,
-                metric=lambda outputs: self._validation_metric(
-                    outputs, held_examples, held_trees, held_targets
-                ),
-                optimizer=LazyAdam(network.parameters(), self.learning_rate, self.weight_decay),
-                epochs=self._epochs(examples),
-                patience=self.patience,
-                batch_size=self.batch_size or min(max(len(examples) // 64, 16), 64),
-                max_nodes=self.max_nodes,
-                seed=seed,
-                group=group,
-                checkpoint=checkpoint,
-                verbose=self.verbose,
-            ).run()
-        self.network_ = network
-        if held_examples is None:
-            self._calibrate(examples, trees, targets)
-        else:
-            self._calibrate(held_examples, held_trees, held_targets)
+        fitting.fit(self, X, y, sample_weight, validation)
         return self
 
-    def prepare(self, X: Iterable[Tree], y: Any = None) -> Examples:
+    def prepare(self, X: Trees, y: Any = None) -> Examples:
         """Set up an untrained `network_` for a training loop of your own, and return its examples."""
-        self._check_settings()
-        trees, targets = self._paired(X, y)
-        self.history_ = []
-        return self._prepare(trees, targets, np.ones(len(trees), bool))
+        return fitting.prepare(self, X, y)
 
-    def evaluate(self, X: Iterable[Tree], y: Any = None) -> dict[str, float]:
-        """All of the task's metrics, over the whole set."""
+    def evaluate(self, X: Trees, y: Any = None, sample_weight: Any = None) -> dict[str, float]:
+        """All of the task's metrics, over the whole set. `X` may be an iterator that outgrows memory."""
+        return self._metrics(self._tally_of(X, y, sample_weight))
+
+    def score(self, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
+        """The main one of `evaluate`'s figures: accuracy, or R² for numbers."""
+        return self.evaluate(X, y, sample_weight)[getattr(self, "_score_metric", "accuracy")]
+
+    def summary(self) -> str:
+        """Where the targets came from, what they are, and which inputs are read, or hidden and why."""
         self._check_fitted()
-        trees, targets = self._paired(X, y)
-        examples = self._examples(trees, targets)
-        return self._metrics(infer(self.network_, examples, self.max_nodes)[0], examples, trees, targets)
+        shown, features = self.vectorizer_.shown, self.vectorizer_.features.size
+        inputs = ["all labels" if shown.inner else "leaves' labels"] * shown.leaves
+        inputs += ["inner labels"] * (shown.inner and not shown.leaves) + [f"{features} features"] * bool(
+            features
+        )
+        inputs += [f"field {name!r}" for name in shown.fields[:20]] + ["..."] * (len(shown.fields) > 20)
+        by_reason: dict[str, list[str]] = {}
+        for name, why in self.hidden_inputs_.items():
+            by_reason.setdefault(why, []).append(name)
+        return "\n".join(
+            [
+                f"Targets: from {self.target_source_}; {self._describe_targets()}",
+                f"Reads: {', '.join(['the shape', *inputs])}",
+                *(f"Hidden: {', '.join(names)} ({why})" for why, names in by_reason.items()),
+            ]
+        )
 
-    def to(self: Self, device: Any) -> Self:
+    def save(self, path: PathLike) -> None:
+        """Write the model as it was fitted to one safetensors file. Only another model is ever replaced."""
+        self._check_fitted()
+        saving.save(self, path)
+
+    def to(self: Self, device: str | torch.device) -> Self:
         """Move the model to a device."""
         checked = available_device(device)
         self.device = device
@@ -114,40 +104,78 @@ class TreeEstimator(Saved, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
+        tags.input_tags.two_d_array, tags.input_tags.one_d_array = False, True
+        tags.no_validation = True
         return tags
 
-    def _epochs(self, examples: Examples) -> int:
-        return self.epochs
+    def __sklearn_clone__(self) -> Any:
+        clone = super().__sklearn_clone__()
+        clone._is_clone = True  # Clones train side by side, so each needs a checkpoint of its own.
+        return clone
 
-    def _own_targets(self, trees: list[Tree]) -> list[Any]:
-        """The targets when the caller gives none."""
-        for number, tree in enumerate(trees):
-            if tree.target is None:
-                raise ValueError(f'{name_of(tree, number)} has no target: pass y, or a "target" in jsonl')
-        return [tree.target for tree in trees]
+    # What fitting adds. `fitting` and `saving` set these.
 
-    def _checked_target(self, tree: Tree, target: Any) -> Any:
-        return target
+    def _set_inputs(self, vectorizer: Vectorizer, hidden: Hidden, source: str) -> None:
+        self.vectorizer_, self.hidden_inputs_, self.target_source_ = vectorizer, hidden, source
+        self.settings_: dict[str, Any] = self.get_params(deep=False)  # `set_params` cannot reach these.
+        self.history_: list[dict[str, float]] = []
+        self.network_: TaskNetwork
+
+    # What a task defines. `ClassTargets` and `NumberTargets` have the methods on values.
+
+    def _own_targets(self, items: list[Any]) -> tuple[list[Any], str]:
+        """The targets when the caller gives none, and their source."""
+        for number, item in enumerate(items):
+            if item.target is None:
+                cause = item.source and item.source.missing_target
+                if not cause and isinstance(item, Tree) and not may_be_annotated(item):
+                    cause = (
+                        f"its root's label is {'a word' if item.dependency else 'a node type'}, not a class"
+                    )
+                repair = 'Pass y, or a "target" in jsonl, or put the files in a subfolder for each class'
+                raise ValueError(
+                    f"{name_of(item, number)} has no target{f': {cause}' if cause else ''}. {repair}"
+                )
+        return [item.target for item in items], "the trees' targets"
+
+    def _checked_target(self, tree: Any, target: Any) -> Any:
+        return self._checked_value(target)
+
+    def _checked_value(self, value: Any) -> Any:
+        return value
+
+    def _values(self, targets: list[Any]) -> list[Any]:
+        """The targets in one flat list."""
+        return targets
 
     def _strata(self, targets: list[Any]) -> list[Any]:
         """The groups that the validation split keeps in proportion."""
         return [0] * len(targets)
 
-    def _learn_targets(self, trees: list[Tree], targets: list[Any]) -> None:
-        """Set the attributes in `_learned`."""
+    def _learn_targets(self, values: list[Any], from_labels: bool) -> None:
+        """Settle how values are encoded."""
 
-    def _safe_labels(self, trees: list[Tree], targets: list[Any]) -> tuple[bool, bool]:
-        """Whether the leaves' labels, and the inner ones, can be read without giving the targets away."""
-        return True, True
+    def _target_weights(self, values: list[Any]) -> np.ndarray | None:
+        return None
 
-    def _encode_targets(self, trees: list[Tree], targets: list[Any]) -> np.ndarray:
+    def _describe_targets(self) -> str:
         raise NotImplementedError
 
-    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
+    def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
+        """The inputs that do not give the targets away."""
         raise NotImplementedError
+
+    def _encode_values(self, values: list[Any]) -> np.ndarray:
+        raise NotImplementedError
+
+    def _encode_targets(self, dataset: Dataset) -> np.ndarray | None:
+        return self._encode_values(self._values(dataset.targets))
+
+    def _training_examples(self, examples: Examples) -> Examples:
+        """The examples with whatever else training learns from."""
+        return examples
 
     def _layer_options(self) -> dict[str, Any]:
         if self.encoder != "nary":
@@ -159,127 +187,177 @@ class TreeEstimator(Saved, BaseEstimator):
             "sparse": True,
         }
 
-    def _metrics(
-        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
-    ) -> dict[str, float]:
+    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
         raise NotImplementedError
 
-    def _validation_metric(
-        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
-    ) -> float:
+    def _epochs(self, examples: Examples) -> int:
+        return self.epochs
+
+    def _finish(
+        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
+    ) -> None:
+        """Learn what comes after the network. `held` marks the part of `dataset` that validated it."""
+
+    def _scores(self, batch: Batch) -> Tensor:
+        return self.network_(batch)
+
+    def _decide(self, scores: Tensor) -> Tensor:
+        """As little of the scores as `_tally` needs."""
+        return scores
+
+    def _tally(self, decisions: np.ndarray, examples: Examples) -> Counter:
+        """Sums that the metrics follow from, so that a set can be scored a part at a time."""
+        raise NotImplementedError
+
+    def _metrics(self, tally: Counter) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _validation_metric(self, decisions: np.ndarray, examples: Examples, loss: float) -> float:
         """What early stopping maximises."""
-        return self._metrics(outputs, examples, trees, targets)[self._metric]
+        metric = getattr(self, "metric", "loss")
+        if metric == "loss":
+            return -loss
+        return self._chosen(self._metrics(self._tally(decisions, examples)), metric) * (
+            -1 if "error" in metric else 1
+        )
 
-    def _calibrate(self, examples: Examples, trees: list[Tree], targets: list[Any]) -> None:
-        """Adjust the trained network to the validation set, or else to the training set."""
+    def _chosen(self, metrics: dict[str, float], name: str) -> float:
+        if name not in metrics:
+            raise ValueError(f"these trees have no targets to measure {name} on: choose another metric")
+        return metrics[name]
 
-    def _paired(self, X: Iterable[Tree], y: Any) -> tuple[list[Tree], list[Any]]:
-        trees = as_trees(X)
-        if not trees:
+    def _saved_targets(self) -> dict[str, Any]:
+        return {}
+
+    def _restore_targets(self, saved: dict[str, Any]) -> None:
+        """Take back what `_saved_targets` gave."""
+
+    def _saved_extras(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """What else the file holds: entries of its header, and tensors."""
+        return {}, {}
+
+    def _restore_extras(self, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        """Take those back, removing them from `tensors`."""
+
+    # The one way from a user's trees to the network's answers.
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "network_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+
+    def _preprocessed(self, items: list[Any]) -> list[Any]:
+        fitted = hasattr(self, "vectorizer_")
+        paired = self.vectorizer_.paired if fitted else self._takes_pairs and isinstance(items[0], Pair)
+        for number, item in enumerate(items):
+            if isinstance(item, Pair) != paired:
+                kind = "pairs of trees" if paired else "single trees"
+                raise ValueError(f"{name_of(item, number)} does not fit: this model takes {kind}")
+        if not (self.settings_["clean"] if fitted else self.clean):
+            return items
+        if paired:
+            return [
+                Pair(clean_treebank(pair[0]), clean_treebank(pair[1]), pair.name, pair.target, pair.source)
+                for pair in items
+            ]
+        return list(map(clean_treebank, items))
+
+    def _dataset(
+        self, items: list[Any], y: list[Any] | None, weights: np.ndarray | None, first: int = 0
+    ) -> Dataset:
+        """The items, preprocessed, with their checked targets. `first` is the first one's index."""
+        if not items:
             raise ValueError("there are no trees: give at least one")
-        targets = self._own_targets(trees) if y is None else as_list(y, "y")
-        if len(targets) != len(trees):
-            raise ValueError(f"{len(trees)} trees but {len(targets)} targets: give one for each tree")
-        for number, tree in enumerate(trees):
-            try:
-                targets[number] = self._checked_target(tree, targets[number])
-            except ValueError as error:
-                raise ValueError(f"{name_of(tree, number)}: {error}") from None
-        return trees, targets
-
-    def _prepare(self, trees: list[Tree], targets: list[Any], training: np.ndarray) -> Examples:
-        vars(self).pop("network_", None)
-        self.reading_ = {}
-        self._learn_targets(trees, targets)
-        shown = {"all": (True, True), "leaves": (True, False), "features": (False, False)}.get(self.inputs)
-        shown = shown or self._safe_labels(trees, targets)
-        trees, targets = _where(trees, training), _where(targets, training)
-        self.vectorizer_, vectors = Vectorizer.learn(trees, self, *shown)
-        examples, device = self._examples(trees, targets), available_device(self.device)
-        self._check_memory(device)
-        network = self._network()
-        network.encoder.embedding.initialise(self.vectorizer_.vocabulary, vectors)
-        self.network_ = network.to(device)
-        return examples
-
-    def _network(self) -> TaskNetwork:
-        inputs = self.vectorizer_
-        size = inputs.embedding_size + inputs.feature_size
-        layer = ENCODERS[self.encoder](size, self.hidden_size, **self._layer_options())
-        return self._head(
-            TreeEncoder(LabelEmbedding(inputs.vocabulary, inputs.embedding_size), layer, self.dropout)
-        )
-
-    def _check_memory(self, device: torch.device) -> None:
-        with torch.device("meta"):
-            needed = _COPIES_IN_TRAINING * sum(parameter.nbytes for parameter in self._network().parameters())
-        free = (
-            torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-        )
-        if needed > free:
+        for name, values in ("targets", y), ("weights", weights):
+            if values is not None and len(values) != len(items):
+                raise ValueError(
+                    f"{first + len(items)} trees but {first + len(values)} {name}: give one for each tree"
+                )
+        items, targets, source = self._with_targets(items, y)
+        if source in LABEL_SOURCES and getattr(self, "target_source_", source) != source:
             raise ValueError(
-                f"training these weights needs {needed / 2**30:,.1f} GiB of memory, and "
-                f"{free / 2**30:,.1f} are free: "
-                'lower hidden_size or max_children, or use forget="diagonal"'
+                f"these trees have no targets, and the model's came from {self.target_source_}, not from the "
+                f"{source}: give the targets in the same way"
             )
+        for number, item in enumerate(items):
+            try:
+                targets[number] = self._checked_target(item, targets[number])
+            except ValueError as error:
+                raise ValueError(f"{name_of(item, first + number)}: {error}") from None
+        return Dataset(items, targets, weights, source)
 
-    def _examples(self, trees: list[Tree], targets: list[Any]) -> Examples:
-        examples = self.vectorizer_.encode(trees)
-        examples.targets, examples.per_node = self._encode_targets(trees, targets), self._per_node
-        return examples
+    def _with_targets(self, items: list[Any], y: list[Any] | None) -> tuple[list[Any], list[Any], str]:
+        items = self._preprocessed(items)
+        return (items, *self._own_targets(items)) if y is None else (items, y, "y")
 
-    def _outputs(self, X: Iterable[Tree]) -> tuple[list[Tree], Examples, np.ndarray]:
-        """The trees, their encoding, and the network's decoded outputs."""
+    def _examples(self, dataset: Dataset, class_weights: np.ndarray | None = None) -> Examples:
+        examples = self.vectorizer_.encode(trees_of(dataset.items))
+        targets, weights = self._encode_targets(dataset), dataset.weights
+        if weights is not None and self._per_node:
+            weights = np.repeat(weights, examples.whole.forest.sizes)
+        if class_weights is not None and targets is not None:
+            weights = np.where(targets >= 0, class_weights[targets.clip(0)], 1) * (
+                1 if weights is None else weights
+            )
+        whole = examples.whole._replace(
+            targets=targets, weights=None if weights is None else weights.astype(np.float32)
+        )
+        return replace(examples, whole=whole, references=dataset.targets, per_node=self._per_node)
+
+    def _tally_of(self, X: Trees, y: Any, sample_weight: Any) -> Counter:
         self._check_fitted()
-        trees = as_trees(X)
-        examples = self.vectorizer_.encode(trees)
-        if not trees:
-            return (
-                trees,
-                examples,
-                self.network_.decode(torch.empty(0, self.network_.head.out_features)).numpy(),
-            )
-        return trees, examples, infer(self.network_, examples, self.max_nodes)[0]
+        y, weights = None if y is None else as_list(y, "y"), checked_weights(sample_weight)
+        tally, first, parts = Counter[Any](), 0, chunks(iter_items(X))
+        items: list[Item] | None = next(parts, [])
+        while items is not None:
+            following = next(parts, None)
+            # The last part takes all the remaining targets, so that a surplus is noticed.
+            part = slice(first, following and first + len(items))
+            dataset = self._dataset(items, y and y[part], None if weights is None else weights[part], first)
+            examples = self._examples(dataset)
+            tally.update(self._tally(self._run(examples, self._decisions), examples))
+            first, items = first + len(items), following
+        return tally
 
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31))
+    def _decisions(self, batch: Batch) -> Tensor:
+        return self._decide(self._scores(batch))
 
-    def _run_name(self, *sets: Examples | None) -> str:
-        """A digest of all that decides a run. `epochs` is left out, so that a run can be made longer."""
-        settings = self._saved_settings() | {"epochs": None, "vectors": None}
-        digest = hashlib.sha256(repr((self.verb, settings)).encode())
-        digest.update(self.network_.encoder.embedding.pretrained.cpu().numpy().tobytes())
-        for examples in filter(None, sets):
-            for array in (
-                *examples.forest,
-                examples.rows,
-                examples.entries,
-                examples.features,
-                examples.targets,
-            ):
-                digest.update(b"" if array is None else array.tobytes())
-        return digest.hexdigest()
+    def _outputs(
+        self, X: Trees, function: Callable[[Batch], Tensor]
+    ) -> Iterator[tuple[Examples, np.ndarray]]:
+        """`function`'s results on the trees, a part at a time."""
+        self._check_fitted()
+        for items in chunks(iter_items(X)):
+            examples = self.vectorizer_.encode(trees_of(self._preprocessed(items)))
+            yield examples, self._run(examples, function)
 
+    def _joined(
+        self, X: Trees, function: Callable[[Batch], Tensor], empty: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """`function`'s row for each tree."""
+        parts = [outputs for _, outputs in self._outputs(X, function)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts) if parts else empty()
 
-def as_list(values: Any, name: str) -> list[Any]:
-    """A sequence, array or tensor as a list of Python values."""
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise ValueError(f"{name} must be a list, not {values!r}")
-    return list(values.tolist() if hasattr(values, "tolist") else values)
+    def _by_tree(self, X: Trees, function: Callable[[Batch], Tensor]) -> Iterator[tuple[Tree, np.ndarray]]:
+        """Each tree, with `function`'s row for each of its nodes."""
+        parts = self._outputs(X, function)
+        return chain.from_iterable(
+            zip(examples.trees, examples.whole.forest.by_tree(outputs), strict=True)
+            for examples, outputs in parts
+        )
 
+    def _batch_nodes(self, examples: Examples) -> int:
+        """The most nodes to compute at once."""
+        nodes_per_row = 1 if self._per_node else len(examples.whole.rows) // len(examples)
+        return min(self.max_nodes, nodes_per_row * (1 + _MOST_SCORES // self.network_.head.out_features))
 
-def _where(items: list[Any], mask: np.ndarray) -> list[Any]:
-    return [items[number] for number in np.flatnonzero(mask).tolist()]
+    def _run(self, examples: Examples, function: Callable[[Batch], Tensor]) -> np.ndarray:
+        if self.network_.training:
+            self.network_.eval()
+        with torch.no_grad():
+            parts = [
+                function(batch).numpy(force=True) for batch in examples.batches(self._batch_nodes(examples))
+            ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-
-def _held_out(strata: list[Any], fraction: float, seed: int) -> np.ndarray:
-    """A mask of `fraction` of each stratum. One of each always trains, and a tiny set keeps them all."""
-    members: dict[Any, list[int]] = {}
-    for number in np.random.default_rng(seed).permutation(len(strata)).tolist():
-        members.setdefault(strata[number], []).append(number)
-    held = np.zeros(len(strata), bool)
-    for numbers in members.values():
-        held[numbers[: min(round(fraction * len(numbers)), len(numbers) - 1)]] = True
-    return held & (held.sum() >= 5)
+    def _announce(self) -> None:
+        print(self.summary(), file=sys.stderr, flush=True)

@@ -1,163 +1,120 @@
 """A class for each node."""
 
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
-from torch.nn import functional
 
-from ..trees.forest import Forest
 from ..trees.tree import Tree
-from .classes import checked_class, class_array, class_numbers
-from .classifier import ClassifierNetwork
-from .encoding.encoder import TreeEncoder, take
-from .encoding.examples import UNLABELLED, Batch
-from .encoding.vectorizer import gives_away, has_scores_over_words
-from .estimator import TreeEstimator, as_list
-from .network import TaskNetwork
-from .settings import Encoder
+from .classes import ClassTargets, class_losses
+from .encoding.encoder import TreeEncoder
+from .encoding.examples import UNLABELLED, Examples
+from .estimator import Trees
+from .guard import INNER_LABELS
+from .network import NodeNetwork
+from .per_node import NODE_TARGETS, PerNodeEstimator
 
 
-class LabelerNetwork(ClassifierNetwork):
-    """Class scores for each node. With `inner_only`, the leaves' are zeros, and cost nothing."""
+class LabelerNetwork(NodeNetwork):
+    """Class scores for each node."""
 
-    def __init__(self, encoder: TreeEncoder, outputs: int, inner_only: bool = False) -> None:
-        super().__init__(encoder, outputs)
-        self.inner_only = inner_only
-
-    def forward(self, batch: Batch) -> Tensor:
-        wanted = batch.forest.is_inner | (not self.inner_only)
-        states, rows = self.encoder(batch, wanted)
-        all_rows = np.full(len(wanted), len(states))
-        all_rows[wanted] = rows
-        return take(functional.pad(self.head(self.encoder.dropout(states)), (0, 0, 0, 1)), all_rows)
+    def losses(self, scores: Tensor, targets: Tensor) -> Tensor:
+        return class_losses(scores, targets)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NodeLabeler(TreeEstimator):
-    """Predicts a class for each node."""
+class NodeLabeler(ClassTargets, PerNodeEstimator):
+    """Predicts a class for each node.
+
+    `fit(trees)` learns the trees' `node_targets` if they have any, and otherwise their inner labels, which
+    it then never reads. `fit(trees, y)` takes a list for each tree, with `None` for unlabelled nodes.
+    """
 
     verb = "relabel"
-    _per_node = True
-    _learned = ("classes_", "inner_only_")
 
-    encoder: Encoder = "bidirectional"
-    spelling: bool = True
-    dropout: float = 0.2
-    epochs: int = 20
-    patience: int = 3
-    metric: Literal["accuracy", "node_accuracy", "root_accuracy"] = "accuracy"
-    """What early stopping maximises, and `score` gives."""
+    metric: Literal["accuracy", "node_accuracy", "root_accuracy", "macro_f1", "loss"] = "accuracy"
+    """What decides when to stop, and what `score` gives. "accuracy" is that within each tree, averaged."""
 
-    def predict(self, X: Iterable[Tree]) -> list[Tree]:
-        """The trees with the predicted labels, in the same shape and numbering.
+    def predict(self, X: Trees) -> list[Tree]:
+        """The trees, in the same shape and numbering, with the predicted classes as their `node_targets`.
 
-        `node_targets` holds the predictions under the classes' own types. If training had no leaf with a
-        target, the leaves keep their labels.
+        The predictions replace the labels too, except where those are the input beside the targets: a
+        sentence's words, or a page's tags. If training had no leaf with a target, the leaves get none.
         """
-        trees, examples, outputs = self._outputs(X)
-        best = self.classes_.astype(object)[outputs.argmax(1)]
-        if self.inner_only_:
-            best[~examples.forest.is_inner] = None
-        relabelled = []
-        for tree, part in zip(trees, examples.forest.by_tree(best), strict=True):
-            labels = [
-                old if new is None else new for old, new in zip(tree.labels, part.tolist(), strict=True)
-            ]
-            relabelled.append(replace(tree, labels=labels, node_targets=part.tolist()))
-        return relabelled
+        results = []
+        for tree, best in self._by_tree(X, self._decisions):
+            classes, inner = self.classes_[best].tolist(), set(tree.parents)
+            if self.inner_only_:
+                classes = [name if node in inner else None for node, name in enumerate(classes)]
+            labels = [old if new is None else new for old, new in zip(tree.labels, classes, strict=True)]
+            source = tree.source
+            if source and source.column and self.column_:
+                source = replace(source, column=self.column_)  # So that they are written where they belong.
+            labels = tree.labels if self.keeps_labels(tree) else labels
+            results.append(replace(tree, labels=labels, node_targets=classes, source=source))
+        return results
 
-    def predict_proba(self, X: Iterable[Tree]) -> list[np.ndarray]:
-        """For each tree, (nodes, classes) probabilities. A leaf that keeps its label has equal ones."""
-        _, examples, outputs = self._outputs(X)
-        return examples.forest.by_tree(outputs)
+    def predict_proba(self, X: Trees) -> list[np.ndarray]:
+        """For each tree, (nodes, classes) probabilities. A leaf that gets no class has equal ones."""
+        return [part for _, part in self._by_tree(X, lambda batch: self._scores(batch).softmax(1))]
 
-    def score(self, X: Iterable[Tree], y: Any = None) -> float:
+    def evaluate(
+        self, X: Trees, y: Any = None, sample_weight: Any = None, *, per_class: bool = False
+    ) -> dict[str, Any]:
+        """`accuracy` within each tree, averaged, `node_accuracy`, `root_accuracy` and `macro_f1`.
+
+        If only inner nodes are labelled, also `pos_accuracy`, of those above leaves only, and
+        `phrase_accuracy`, of the others. `per_class` is as in `TreeClassifier.evaluate`.
+        """
+        return self._metrics(self._tally_of(X, y, sample_weight), per_class)
+
+    def score(self, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
         """The figure that `metric` names: by default the accuracy within each tree, averaged."""
-        return self._chosen(self.evaluate(X, y))
-
-    def _own_targets(self, trees: list[Tree]) -> list[Any]:
-        if any(tree.node_targets is not None for tree in trees):
-            return [tree.node_targets or [None] * len(tree) for tree in trees]
-        return list(trees)
-
-    def _checked_target(self, tree: Tree, target: Any) -> Any:
-        values: list[Any]
-        if isinstance(target, Tree):
-            inner = set(target.parents)
-            values = [label if node in inner else None for node, label in enumerate(target.labels)]
-        else:
-            values = [
-                value if value is None else checked_class(value) for value in as_list(target, "its targets")
-            ]
-        if len(values) != len(tree):
-            raise ValueError(f"{len(tree)} nodes but {len(values)} targets: give one each, None if unknown")
-        return values
-
-    def _learn_targets(self, trees: list[Tree], targets: list[Any]) -> None:
-        self.classes_ = class_array(chain.from_iterable(targets))
-        if not len(self.classes_):
-            raise ValueError("no node has a target: give trees with inner nodes, or targets for their nodes")
-        self.inner_only_ = not _labelled(trees, targets, inner=False)[0]
-
-    def _restore(self, name: str, value: Any) -> None:
-        setattr(self, name, class_array(value) if name == "classes_" else value)
-
-    def _safe_labels(self, trees: list[Tree], targets: list[Any]) -> tuple[bool, bool]:
-        # Where the leaves have targets too, every node is a word, and a word may well decide its tag.
-        scores, renamed = has_scores_over_words(trees), self.inner_only_
-        return (
-            not gives_away(*_labelled(trees, targets, inner=False), scores=False, renamed=False),
-            not gives_away(*_labelled(trees, targets, inner=True), scores, renamed),
+        return self._chosen(
+            self.evaluate(X, y, sample_weight), "accuracy" if self.metric == "loss" else self.metric
         )
 
-    def _encode_targets(self, trees: list[Tree], targets: list[Any]) -> np.ndarray:
-        return class_numbers(chain.from_iterable(targets), self.classes_)
+    def keeps_labels(self, tree: Tree) -> bool:
+        """Whether `predict` leaves this tree's labels as they are."""
+        if tree.dependency:
+            return True
+        is_parsed = tree.source is not None and tree.source.format not in ("brackets", "inex")
+        were_input = self.vectorizer_.shown.inner and self.target_source_ != INNER_LABELS
+        return were_input and (is_parsed or bool(tree.fields) or self.target_source_ == NODE_TARGETS)
 
-    def _layer_options(self) -> dict[str, Any]:
-        if self.encoder == "bidirectional" and self.inner_only_:
-            return {"reread_input": self.vectorizer_.show_inner or self.vectorizer_.feature_size > 0}
-        return super()._layer_options()
-
-    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
+    def _head(self, encoder: TreeEncoder) -> LabelerNetwork:
         return LabelerNetwork(encoder, len(self.classes_), self.inner_only_)
 
-    def _metrics(
-        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
-    ) -> dict[str, float]:
-        forest: Forest = examples.forest
-        inner, scored = forest.is_inner, examples.targets != UNLABELLED
-        if not scored.any():
-            raise ValueError("no node has a target to compare with: give trees with their right labels")
-        right = (outputs.argmax(1) == examples.targets) & (inner | (not self.inner_only_))
-        counts = examples.target_counts()
-        per_tree = np.bincount(forest.tree_numbers, right)[counts > 0] / counts[counts > 0]
-        groups = {"node_accuracy": scored, "root_accuracy": scored & (forest.parents < 0)}
+    def _decide(self, scores: Tensor) -> Tensor:
+        return scores.argmax(1)
+
+    def _tally(self, decisions: np.ndarray, examples: Examples) -> Counter:
+        forest, targets, weights = examples.whole.forest, examples.whole.targets, examples.whole.weights
+        inner, trees = forest.is_inner, forest.tree_numbers
+        decisions = np.where(inner | (not self.inner_only_), decisions, UNLABELLED)
+        tally = self._count_confusions(decisions, self._values(examples.references), weights)
+        scored = (targets != UNLABELLED) * (1 if weights is None else weights)
+        right = scored * (decisions == targets)
+        groups = {"root_accuracy": forest.parents < 0}
         if self.inner_only_:
             phrase = np.isin(np.arange(len(inner)), forest.parents[inner])
-            groups |= {"pos_accuracy": scored & inner & ~phrase, "phrase_accuracy": scored & phrase}
-        parts = {name: float(right[nodes].mean()) for name, nodes in groups.items() if nodes.any()}
-        return {"accuracy": float(per_tree.mean())} | parts
+            groups |= {"pos_accuracy": inner & ~phrase, "phrase_accuracy": phrase}
+        for name, nodes in groups.items():
+            tally["right", name], tally["scored", name] = right[nodes].sum(), scored[nodes].sum()
+        counts = examples.target_counts().clip(1)
+        tally["right", "accuracy"], tally["scored", "accuracy"] = (
+            (part / counts[trees]).sum() for part in (right, scored)
+        )
+        return tally
 
-    def _validation_metric(
-        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
-    ) -> float:
-        if not examples.target_counts().any():
-            return 0.0  # Few nodes are labelled and the split got none, so the last epoch wins.
-        return self._chosen(self._metrics(outputs, examples, trees, targets))
-
-    def _chosen(self, metrics: dict[str, float]) -> float:
-        if self.metric not in metrics:
-            raise ValueError('no root has a target: use metric="accuracy"')
-        return metrics[self.metric]
-
-
-def _labelled(trees: list[Tree], targets: list[Any], inner: bool) -> tuple[list[str], list[Any]]:
-    """The labels and targets of the inner nodes, or the leaves, that have a target."""
-    values = np.fromiter(chain.from_iterable(targets), object)
-    chosen = (Forest.of(trees).is_inner == inner) & np.not_equal(values, np.array(None))
-    labels = np.fromiter(chain.from_iterable(tree.labels for tree in trees), object)
-    return labels[chosen].tolist(), values[chosen].tolist()
+    def _metrics(self, tally: Counter, per_class: bool = False) -> dict[str, Any]:
+        overall = self._class_metrics(tally, per_class)
+        names = "accuracy", "root_accuracy", "pos_accuracy", "phrase_accuracy"
+        parts = {
+            name: float(tally["right", name] / tally["scored", name])
+            for name in names
+            if tally["scored", name]
+        }
+        return {"accuracy": parts.pop("accuracy"), "node_accuracy": overall.pop("accuracy")} | parts | overall

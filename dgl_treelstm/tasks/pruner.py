@@ -1,4 +1,4 @@
-"""Keep some of each tree's leaves, as in sentence compression."""
+"""Keep some of each tree's words, as in sentence compression."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,129 +7,189 @@ from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from rapidfuzz.distance import Levenshtein
+from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
-from ..training.loop import infer
+from ..trees.forest import Forest
 from ..trees.tree import Tree
+from .alignment import align
+from .dataset import Dataset, as_list
 from .encoding.encoder import TreeEncoder
-from .encoding.examples import Batch, Examples
-from .estimator import TreeEstimator, as_list
-from .labeler import LabelerNetwork
-from .network import TaskNetwork
+from .encoding.examples import Examples
+from .encoding.vectorizer import Shown
+from .estimator import TreeEstimator
+from .guard import Hidden, readable_fields
+from .leaks import Relation, relation
+from .network import NodeNetwork
 from .settings import Encoder
 
+_CALIBRATION_WORDS = 5_000
+_SURE = 16.0  # a score whose probability is 1 in float32
 
-class PrunerNetwork(LabelerNetwork):
-    """One score for each node. `decode` gives the probability that it stays."""
 
-    def __init__(self, encoder: TreeEncoder) -> None:
-        super().__init__(encoder, 1)
+class PrunerNetwork(NodeNetwork):
+    """One score for each node: the log-odds that it stays."""
 
-    def loss(self, scores: Tensor, batch: Batch) -> Tensor:
-        targets = torch.as_tensor(batch.targets).to(scores)
-        return functional.binary_cross_entropy_with_logits(scores[:, 0], targets, reduction="sum")
-
-    def decode(self, scores: Tensor) -> Tensor:
-        return scores[:, 0].sigmoid()
+    def losses(self, scores: Tensor, targets: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(
+            scores[:, 0], targets.to(scores.dtype), reduction="none"
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TreePruner(TreeEstimator):
-    """Keeps some of each tree's words."""
+    """Keeps some of each tree's words.
+
+    `fit(trees, y)` takes for each tree the words that stay, in order. A dependency tree may keep any of its
+    words. In other trees the words are the leaves, and a node that goes takes its subtree with it.
+    """
 
     verb = "prune"
     _per_node = True
+    _embedding_scale = 1.0
 
     encoder: Encoder = "bidirectional"
     spelling: bool = True
     dropout: float = 0.4
     rate: float | Literal["references"] | None = "references"
-    """The share of the words to keep."""
+    """The share of the words to keep. "references" is the share that the targets keep, and None keeps each
+    word that more likely stays than goes. It can be changed after training."""
 
     def predict(self, X: Iterable[Tree]) -> list[Tree]:
         """The pruned trees. Their `node_targets` give each node's number in the tree that it came from."""
-        trees, examples, outputs = self._outputs(X)
         return [
-            replace(tree, node_targets=list(range(len(tree)))).with_leaves(surviving_leaves(tree, keep))
-            for tree, keep in zip(trees, examples.forest.by_tree(outputs), strict=True)
+            replace(tree, node_targets=list(range(len(tree)))).with_words(
+                surviving_words(tree, scores + self._shift())
+            )
+            for tree, scores in self._by_tree(X, self._decisions)
         ]
 
     def predict_proba(self, X: Iterable[Tree]) -> list[np.ndarray]:
-        """For each tree, each node's probability of staying."""
-        _, examples, outputs = self._outputs(X)
-        return examples.forest.by_tree(outputs)
-
-    def score(self, X: Iterable[Tree], y: Any = None) -> float:
-        """Simple string accuracy, over the whole set."""
-        return self.evaluate(X, y)["accuracy"]
+        """For each tree, each node's probability of staying, adjusted to `rate`."""
+        return [expit(scores + self._shift()) for _, scores in self._by_tree(X, self._decisions)]
 
     def _check_settings(self) -> None:
-        TreeEstimator._check_settings(self)
+        super()._check_settings()
+        self._check_rate()
+
+    def _check_rate(self) -> None:
         if self.rate not in ("references", None) and not (isinstance(self.rate, Real) and 0 < self.rate <= 1):
             raise ValueError(f'rate must be "references", None, or above 0 and at most 1, not {self.rate!r}')
 
     def _checked_target(self, tree: Tree, target: Any) -> Any:
         words = list(map(str, as_list(target, "the kept words")))
-        remaining = iter(tree.leaves())
+        remaining = iter(tree.words())
         for word in words:
             if word not in remaining:
-                raise ValueError(f"the kept word {word!r} is not among the leaves, or is out of order")
+                raise ValueError(f"the kept word {word!r} is not among the tree's words, or is out of order")
         return words
 
-    def _encode_targets(self, trees: list[Tree], targets: list[Any]) -> np.ndarray:
+    def _describe_targets(self) -> str:
+        return "the words that stay"
+
+    def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
+        trees, stays = dataset.items, self._encode_targets(dataset).astype(int)
+        starts = Forest.of(trees).starts
+        words = [
+            (tree, node, start + node)
+            for tree, start in zip(trees, starts, strict=False)
+            for node in tree.word_nodes()
+        ]
+
+        def relation_of(name: str) -> Relation:
+            values = [tree.fields[name][node] if name in tree.fields else None for tree, node, _ in words]
+            targets = stays[[number for *_, number in words]].tolist()
+            found = relation(values, targets, numeric=False)
+            # A word's tag may well decide whether it stays. Only a one-to-one match looks like a renaming.
+            return found if found == "copies" or relation(targets, values, numeric=False) else None
+
+        fields, hidden = readable_fields(trees, self.fields, relation_of, {})
+        return Shown(self.inputs != "features", self.inputs in ("auto", "all"), True, fields), hidden
+
+    def _encode_targets(self, dataset: Dataset) -> np.ndarray:
         keeps = []
-        for tree, words in zip(trees, targets, strict=True):
-            leaves, keep = tree.leaf_nodes(), np.zeros(len(tree), np.float32)
-            for place in align(tree.leaves(), words):
-                node = leaves[place]
+        for tree, words in zip(dataset.items, dataset.targets, strict=True):
+            nodes, keep = tree.word_nodes(), np.zeros(len(tree), np.float32)
+            for place in align(tree.words(), words):
+                node = nodes[place]
                 while node >= 0 and not keep[node]:
-                    keep[node], node = 1, tree.parents[node]
+                    keep[node], node = 1, -1 if tree.dependency else tree.parents[node]
             keeps.append(keep)
         return np.concatenate(keeps)
 
-    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
-        return PrunerNetwork(encoder)
+    def _head(self, encoder: TreeEncoder) -> PrunerNetwork:
+        return PrunerNetwork(encoder, 1)
 
-    def _metrics(
-        self, outputs: np.ndarray, examples: Examples, trees: list[Tree], targets: list[Any]
-    ) -> dict[str, float]:
-        pairs = zip(trees, examples.forest.by_tree(outputs), strict=True)
-        kept = [[tree.labels[leaf] for leaf in surviving_leaves(tree, keep)] for tree, keep in pairs]
-        return compression_metrics([tree.leaves() for tree in trees], kept, targets)
+    def _decide(self, scores: Tensor) -> Tensor:
+        return scores[:, 0]
 
-    def _validation_metric(
-        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
-    ) -> float:
-        shifted = 1 / (1 + np.exp(-_logits(outputs) - self._shift(outputs, examples, trees, targets)))
-        return trade_off(self._metrics(shifted, examples, trees, targets))
+    def _tally(self, decisions: np.ndarray, examples: Examples) -> Counter:
+        pairs = zip(examples.trees, examples.whole.forest.by_tree(decisions + self._shift()), strict=True)
+        kept = [[tree.labels[node] for node in surviving_words(tree, scores)] for tree, scores in pairs]
+        weights = examples.whole.weights
+        weights = None if weights is None else weights[examples.whole.forest.starts[:-1]]
+        return _compression_tally(
+            [tree.words() for tree in examples.trees], kept, examples.references, weights
+        )
 
-    def _calibrate(self, examples: Examples, trees: list[Tree], targets: list[Any]) -> None:
-        outputs = infer(self.network_, examples, self.max_nodes)[0]
-        self.network_.head.bias.data += self._shift(outputs, examples, trees, targets)
+    def _metrics(self, tally: Counter) -> dict[str, float]:
+        return _compression_metrics(tally)
 
-    def _shift(self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]) -> float:
+    def _validation_metric(self, decisions: np.ndarray, examples: Examples, loss: float) -> float:
+        self._calibrate(decisions, examples)
+        return trade_off(self._metrics(self._tally(decisions, examples)))
+
+    def _finish(
+        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
+    ) -> None:
+        self._calibrate(self._run(validation or examples, self._decisions), validation or examples)
+
+    def _set_inputs(self, *parts: Any) -> None:
+        super()._set_inputs(*parts)
+        self.calibration_: dict[str, Any] | None = None
+
+    def _calibrate(self, decisions: np.ndarray, examples: Examples) -> None:
+        """Remember how the words' scores are spread, which says where to cut for any rate."""
+        pairs = zip(examples.trees, examples.whole.forest.by_tree(decisions), strict=True)
+        scores = np.sort([score for pair in pairs for score in _word_scores(*pair).values()]).clip(
+            -_SURE, _SURE
+        )
+        share = sum(map(len, examples.references)) / len(scores)
+        self.calibration_ = {
+            "scores": scores[:: 1 + len(scores) // _CALIBRATION_WORDS].tolist(),
+            "references": share,
+        }
+
+    def _shift(self) -> float:
         """What to add to every score so that the wanted share of words stays.
 
         Most words are kept, so without it the doubtful ones all stay, and too little is pruned.
         """
-        if self.rate is None:
+        self._check_rate()
+        if self.calibration_ is None and self.rate != self.settings_["rate"]:
+            raise ValueError(
+                f"this pruner knows only its rate of {self.settings_['rate']!r}: fit it again for another"
+            )
+        if self.rate is None or self.calibration_ is None:
             return 0.0
-        pairs = zip(trees, examples.forest.by_tree(outputs), strict=True)
-        chances = np.sort([chance for pair in pairs for chance in _leaf_chances(*pair).values()])
-        kept = sum(map(len, targets)) if isinstance(self.rate, str) else round(self.rate * len(chances))
-        dropped = len(chances) - kept
-        around = _logits(np.concatenate(([0], chances, [1]))[dropped : dropped + 2])
+        scores = self.calibration_["scores"]
+        kept = round(
+            (self.calibration_["references"] if self.rate == "references" else self.rate) * len(scores)
+        )
+        dropped = len(scores) - kept
+        below, above = scores[dropped - 1] if dropped else -2 * _SURE, scores[dropped] if kept else 2 * _SURE
         # Move no further than needed, and keep a margin from the nearest word where there is room.
-        margin = min(1.0, (around[1] - around[0]) / 2)
-        return -float(np.clip(0.0, around[0] + margin, around[1] - margin))
+        margin = min(1.0, (above - below) / 2) if dropped else _SURE
+        return -min(max(0.0, below + margin), above - margin)
 
+    def _saved_targets(self) -> dict[str, Any]:
+        self._shift()  # A rate that it cannot serve must not be saved as its own.
+        return {"calibration": self.calibration_}
 
-def _logits(probabilities: np.ndarray) -> np.ndarray:
-    clipped = probabilities.astype(np.float64).clip(1e-7, 1 - 1e-7)
-    return np.log(clipped / (1 - clipped))
+    def _restore_targets(self, saved: dict[str, Any]) -> None:
+        self.calibration_ = saved["calibration"]
 
 
 def trade_off(metrics: dict[str, float]) -> float:
@@ -141,57 +201,44 @@ def compression_metrics(
     sentences: Sequence[list[str]], outputs: Sequence[list[str]], references: Sequence[list[str]]
 ) -> dict[str, float]:
     """Simple string accuracy, compression rate and kept-word F1 as corpus totals, and the mean accuracy."""
-    pairs = list(zip(outputs, references, strict=True))
-    errors = np.array([Levenshtein.distance(*pair) for pair in pairs])
-    lengths = np.array([len(reference) for reference in references])
-    common = sum((Counter(output) & Counter(reference)).total() for output, reference in pairs)
-    kept = sum(map(len, outputs))
+    return _compression_metrics(_compression_tally(sentences, outputs, references, None))
+
+
+def _compression_tally(sentences: Any, outputs: Any, references: Any, weights: np.ndarray | None) -> Counter:
+    rows = []
+    for sentence, output, reference in zip(sentences, outputs, references, strict=True):
+        errors, common = (
+            Levenshtein.distance(output, reference),
+            (Counter(output) & Counter(reference)).total(),
+        )
+        rows.append(
+            (1, len(sentence), len(output), len(reference), common, errors, errors / max(1, len(reference)))
+        )
+    totals = (np.ones(len(rows)) if weights is None else weights) @ np.array(rows)
+    names = "sentences", "words", "kept", "wanted", "common", "errors", "error_rates"
+    return Counter(dict(zip(names, totals.tolist(), strict=True)))
+
+
+def _compression_metrics(tally: Counter) -> dict[str, float]:
     return {
-        "accuracy": float(1 - errors.sum() / max(1, lengths.sum())),
-        "compression_rate": kept / sum(map(len, sentences)),
-        "sentence_accuracy": float(np.mean(1 - errors / lengths.clip(1))),
-        "f1": float(2 * common / (kept + lengths.sum())),
+        "accuracy": 1 - tally["errors"] / (tally["wanted"] or 1),
+        "compression_rate": tally["kept"] / tally["words"],
+        "sentence_accuracy": 1 - tally["error_rates"] / tally["sentences"],
+        "f1": 2 * tally["common"] / (tally["kept"] + tally["wanted"]),
     }
 
 
-def surviving_leaves(tree: Tree, keep: np.ndarray) -> list[int]:
-    """The leaves with no node under 0.5 between them and the root, or else the most probable leaf."""
-    chances = _leaf_chances(tree, keep)
-    return [leaf for leaf, chance in chances.items() if chance >= 0.5] or [max(chances, key=keep.__getitem__)]
+def surviving_words(tree: Tree, scores: np.ndarray) -> list[int]:
+    """The words whose score is not below 0, or else the most probable one."""
+    words = _word_scores(tree, scores)
+    return [node for node, score in words.items() if score >= 0] or [max(words, key=scores.__getitem__)]
 
 
-def _leaf_chances(tree: Tree, keep: np.ndarray) -> dict[int, float]:
-    """For each leaf in order, the lowest probability on its path, leaving out the root's."""
-    weakest, inner, chances = keep.tolist(), set(tree.parents), {}
-    for node in tree.preorder():
-        parent = tree.parents[node]
-        weakest[node] = 1.0 if parent < 0 else min(weakest[node], weakest[parent])
-        if node not in inner:
-            chances[node] = weakest[node]
-    return chances
-
-
-def align(words: Sequence[str], kept: Sequence[str]) -> list[int]:
-    """The places of `kept`, a subsequence of `words`. Of several alignments, one with the fewest gaps."""
-    places: dict[str, list[int]] = {}
-    for place, word in enumerate(words):
-        places.setdefault(word, []).append(place)
-    # For each place that the latest word may take: the gaps so far, and the chain of places up to it.
-    reached: dict[int, tuple[int, Any]] = {-1: (0, None)}
-    for word in kept:
-        earlier, best, extended = list(reached.items())[::-1], None, {}
-        for place in places[word]:
-            while earlier and earlier[-1][0] < place:
-                candidate = earlier.pop()[1]
-                best = candidate if best is None or candidate[0] < best[0] else best
-            if best is not None:
-                adjacent = reached.get(place - 1)
-                gaps, chain = adjacent if adjacent and adjacent[0] <= best[0] + 1 else (best[0] + 1, best[1])
-                extended[place] = gaps, (place, chain)
-        reached = extended
-    last = min(reached, key=lambda place: reached[place][0] + (place < len(words) - 1))
-    aligned, chain = [], reached[last][1]
-    while chain:
-        place, chain = chain
-        aligned.append(place)
-    return aligned[::-1]
+def _word_scores(tree: Tree, scores: np.ndarray) -> dict[int, float]:
+    """Each word's score, in order. A leaf has the lowest on its path, leaving out the root's."""
+    weakest = scores.tolist()
+    if not tree.dependency:
+        for node in tree.preorder():
+            parent = tree.parents[node]
+            weakest[node] = _SURE if parent < 0 else min(weakest[node], weakest[parent])
+    return {node: weakest[node] for node in tree.word_nodes()}

@@ -1,7 +1,7 @@
 """The keywords that every task takes. `help()`, the command line and the manual quote their docstrings."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal
@@ -13,7 +13,24 @@ from ..checks import check_choice, check_positive
 from ..streams import PathLike
 from .catalog import tasks
 
-Encoder = Literal["child-sum", "nary", "top-down", "cross", "bidirectional"]
+Encoder = Literal["child-sum", "nary", "top-down", "cross", "bidirectional"] | Callable[..., Any]
+# The keywords that shape a network and its inputs, so that a warm start cannot change them.
+ARCHITECTURE = frozenset(
+    (
+        "encoder",
+        "hidden_size",
+        "embedding_size",
+        "max_children",
+        "forget",
+        "tune_vectors",
+        "spelling",
+        "subwords",
+        "inputs",
+        "fields",
+        "clean",
+        "readout",
+    )
+)
 _UPPER_LIMITS = {"dropout": 1, "validation_fraction": 1}
 
 
@@ -24,7 +41,8 @@ class Settings:
     verb: ClassVar[str]  # the task's name on the command line and in saved files
 
     encoder: Encoder = "cross"
-    """The Tree-LSTM that reads the trees."""
+    """The Tree-LSTM that reads the trees. In Python also your own: a function of (input_size, hidden_size)
+    that makes a layer or a TreeCell. A layer is called as layer(graph, feat)."""
     hidden_size: int = 100
     """The size of a node's state."""
     embedding_size: int = 64
@@ -36,10 +54,18 @@ class Settings:
     """For the N-ary encoder, whether a child's forget gate reads all its siblings, or the child alone."""
     vectors: PathLike | Mapping[str, Any] | None = None
     """Pretrained word vectors: a GloVe or word2vec file, or in Python a mapping from word to vector."""
+    vectors_encoding: str = "utf-8"
+    """The text encoding of that file."""
     tune_vectors: bool = False
     """Train the pretrained words' vectors too."""
     spelling: bool = False
     """Add learned vectors for a label's shape and its last three letters."""
+    subwords: bool = True
+    """Split labels such as getUserName into their words. Fields are always split."""
+    fields: Literal["auto"] | Sequence[str] = "auto"
+    """The names of the fields to read. "auto" reads all that do not give the target away."""
+    clean: bool = False
+    """Drop a treebank's empty elements, function tags and indices, in training and ever after."""
     inputs: Literal["auto", "all", "leaves", "features"] = "auto"
     """The labels to read: all, the leaves', or none ("features"). "auto" hides those that give the
     target away."""
@@ -66,8 +92,13 @@ class Settings:
     """Where to compute: cpu, cuda, cuda:1 and so on."""
     checkpoint: PathLike | None = None
     """A file that training saves its progress to, and resumes from."""
+    warm_start: bool = False
+    """Go on from the fitted network, with its vocabulary, classes and scaling. The command line takes it
+    from the output file."""
+    callback: Callable[[Any, dict[str, float]], Any] | None = None
+    """Called after each epoch as callback(model, figures). Training stops if it returns True."""
     verbose: bool = False
-    """Show a progress bar."""
+    """Say what the model reads, and show a progress bar."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -84,7 +115,17 @@ class Settings:
             value = getattr(self, name)
             if name == "random_state" or (value is None and "None" in types):
                 continue
-            if choices and (isinstance(value, str) or types <= {"Literal", "None"}):
+            if "Callable" in types and callable(value):
+                continue
+            if name == "callback":
+                raise ValueError(
+                    f"callback must be a function of the model and an epoch's figures, not {value!r}"
+                )
+            if types <= {"bool", "None"}:
+                check_choice(name, value, (True, False))
+            elif choices and (isinstance(value, str) or types.isdisjoint(("float", "Mapping", "Sequence"))):
+                if name == "fields" and value != "auto":
+                    raise ValueError(f"fields takes a list of names: pass fields=[{value!r}]")
                 check_choice(name, value, choices)
             elif types <= {"int", "None"}:
                 check_positive(**{name: value})

@@ -1,30 +1,135 @@
-"""What classification and regression share: one target for a whole tree."""
+"""What classification and regression share: one target for a whole tree, or for a pair."""
 
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from sklearn.metrics import accuracy_score, r2_score
+import numpy as np
+from sklearn.utils import Tags, TransformerTags
+from torch import Tensor
 
+from ..nn.transfer import to_device
+from ..trees.pair import Pair
 from ..trees.tree import Tree
-from .encoding.vectorizer import gives_away, has_scores_over_words
-from .estimator import TreeEstimator
+from .dataset import Dataset, trees_of
+from .encoding.examples import Batch, Examples
+from .encoding.vectorizer import Shown
+from .estimator import ROOT_LABELS, TreeEstimator, Trees
+from .guard import INNER_LABELS, Hidden, ambiguous_labels, may_be_annotated, readable_fields
+from .leaks import Relation, has_scores_over_words, relation
+from .linear import LinearModel, fit_linear
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class WholeTreeEstimator(TreeEstimator):
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy or R². As in `fit`, the targets are by default the trees' own."""
-        trees, targets = self._paired(X, y)
-        metric = accuracy_score if self._metric == "accuracy" else r2_score
-        return float(metric(targets, self.predict(trees), sample_weight=sample_weight))  # type: ignore[attr-defined]
+    _takes_pairs = True
 
-    def _own_targets(self, trees: list[Tree]) -> list[Any]:
-        if all(tree.target is None for tree in trees):
-            return _root_labels(trees)
-        return super()._own_targets(trees)
+    readout: Literal["pooled", "root"] = "pooled"
+    """What stands for a tree. "root" is the published model, which reads the root's state alone. "pooled"
+    adds each state's maximum over all nodes."""
+    linear: bool | None = None
+    """Mix in a linear model on TF-IDF of the same inputs, as far as validation shows it to help. By default
+    with the pooled readout."""
 
-    def _safe_labels(self, trees: list[Tree], targets: list[Any]) -> tuple[bool, bool]:
-        leaks = gives_away(_root_labels(trees), targets, has_scores_over_words(trees), renamed=True)
-        return True, not leaks
+    def transform(self, X: Trees) -> np.ndarray:
+        """A vector for each tree or pair: what the network's last layer reads."""
+        self._check_fitted()
+        network: Any = self.network_
+        return self._joined(X, network.vectors, lambda: np.empty((0, network.head.in_features), np.float32))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.transformer_tags = True, TransformerTags(preserves_dtype=[])
+        return tags
+
+    def _own_targets(self, items: list[Any]) -> tuple[list[Any], str]:
+        if all(item.target is None and _root_may_be_meant(item) for item in items):
+            return [tree.labels[tree.root] for tree in items], ROOT_LABELS
+        return super()._own_targets(items)
+
+    def _set_inputs(self, *parts: Any) -> None:
+        super()._set_inputs(*parts)
+        self.linear_: LinearModel | None = None
+
+    def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
+        trees = trees_of(dataset.items)
+        sides = [trees[0::2], trees[1::2]] if isinstance(dataset.items[0], Pair) else [trees]
+
+        def relation_at_roots(name: str) -> Relation:
+            columns = (
+                [tree.fields[name][tree.root] if name in tree.fields else None for tree in side]
+                for side in sides
+            )
+            found = {relation(column, dataset.targets, self._numeric) for column in columns}
+            return "copies" if "copies" in found else "decides" if "decides" in found else None
+
+        fields, hidden = readable_fields(trees, self.fields, relation_at_roots, {})
+        if self.inputs != "auto":
+            return Shown(
+                self.inputs != "features", self.inputs == "all", self.inputs == "all", fields
+            ), hidden
+        why = next(filter(None, (self._why_labels_leak(side, dataset) for side in sides)), None)
+        return Shown(True, not why, not why, fields), ({INNER_LABELS: why} if why else {}) | hidden
+
+    def _why_labels_leak(self, trees: list[Tree], dataset: Dataset) -> str | None:
+        if dataset.source == ROOT_LABELS:
+            return "the targets are among them"
+        tops, is_word = _top_labels(trees), all(tree.dependency or len(tree) == 1 for tree in trees)
+        if may_be_annotated(trees[0]) and len(set(tops)) > 1 and has_scores_over_words(trees):
+            return "they are scores over words, which the targets may have been made from"
+        found = relation(tops, dataset.targets, self._numeric)
+        if found == "decides" and not is_word:
+            raise ambiguous_labels("the roots' labels")
+        return "the roots' labels are a copy of the targets" if found == "copies" else None
+
+    def _finish(
+        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
+    ) -> None:
+        self.linear_ = None
+        if self.readout == "pooled" if self.linear is None else self.linear:
+            scores = validation and self._run(validation, self.network_)
+            outputs = self.network_.head.out_features
+            self.linear_ = fit_linear(examples, validation, scores, outputs, refit=bool(held.any()))
+
+    def _scores(self, batch: Batch) -> Tensor:
+        scores = self.network_(batch)
+        if self.linear_ is None:
+            return scores
+        linear = to_device(self.linear_.scores(batch, self.vectorizer_.paired), scores.device)
+        return linear.to(scores.dtype).add_(scores, alpha=1 - self.linear_.share)
+
+    def summary(self) -> str:
+        text = super().summary()
+        return text + (f"\nA linear model has {self.linear_.share:.0%} of the say" if self.linear_ else "")
+
+    def _saved_extras(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return (
+            ({"linear": self.linear_.share}, self.linear_.tensors())
+            if self.linear_
+            else ({"linear": None}, {})
+        )
+
+    def _restore_extras(self, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        if header["linear"] is not None:
+            self.linear_ = LinearModel.taken_from(tensors, header["linear"])
 
 
-def _root_labels(trees: list[Tree]) -> list[str]:
-    return [tree.labels[tree.root] for tree in trees]
+def _root_may_be_meant(item: Any) -> bool:
+    """Whether a user can have meant the root's label as the target."""
+    return (
+        isinstance(item, Tree) and may_be_annotated(item) and not (item.source and item.source.missing_target)
+    )
+
+
+def _top_labels(trees: list[Tree]) -> list[str]:
+    """The roots' labels. If all trees have the same wrapper, such as ROOT, the labels just below it."""
+    labels = [tree.labels[tree.root] for tree in trees]
+    if len(set(labels)) > 1:
+        return labels
+    below = []
+    for tree in trees:
+        children = Counter(tree.parents)
+        if children[tree.root] != 1 or not children[child := tree.parents.index(tree.root)]:
+            return labels
+        below.append(tree.labels[child])
+    return below

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -21,13 +22,13 @@ class Checkpoint:
         self.path, self.run, self.group = path, run, group
         self._next_save = 0.0
         if group.rank == 0:
-            check_writable(path)
+            check_writable(path, _KIND)
 
     def restore(self, tensors: dict[str, Tensor]) -> list[dict[str, float]]:
         """Fill `tensors` from the file, and return the history. A new run has none."""
         history = []
-        if self.group.rank == 0 and os.path.exists(self.path):
-            header, saved = read_file(self.path, _KIND)
+        if self.group.rank == 0 and os.path.exists(self.path) and os.path.getsize(self.path):
+            _, header, saved = read_file(self.path, _KIND)
             if header["run"] != self.run:
                 raise ValueError(
                     f"{self.path} is from a run with other data or settings: repeat those to resume it, "
@@ -40,6 +41,10 @@ class Checkpoint:
         if history:
             self.group.copy_from_first(tensors.values())
         return history
+
+    def remove(self) -> None:
+        if self.group.rank == 0:
+            Path(self.path).unlink(missing_ok=True)
 
     def save(self, tensors: dict[str, Tensor], history: list[dict[str, Any]]) -> None:
         if self.group.rank == 0 and (start := time.monotonic()) >= self._next_save:

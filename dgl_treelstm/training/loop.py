@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from .checkpoint import Checkpoint
@@ -22,13 +23,16 @@ _MIN_PATIENCE_STEPS = 150
 class Trainer:
     """Trains `network`, and leaves it with the averaged weights of its best epoch.
 
-    `metric` takes the decoded outputs for `validation`, and returns the metric to maximise.
+    `metric` takes what `decide` made of the scores for `validation`, and its loss. It is maximised.
+    `callback` sees each epoch's figures while the network has the averaged weights, and may stop the run.
     """
 
     network: Any
     examples: Any
     validation: Any
-    metric: Callable[[np.ndarray], float]
+    decide: Callable[[Tensor], Tensor]
+    metric: Callable[[np.ndarray, float], float]
+    callback: Callable[[dict[str, float]], Any] | None
     optimizer: LazyAdam
     epochs: int
     patience: int
@@ -41,13 +45,13 @@ class Trainer:
 
     def run(self) -> list[dict[str, float]]:
         """Train, and return each epoch's figures."""
-        parameters = self.optimizer.parameters
+        parameters = list(self.network.parameters())
         best = [parameter.detach().clone() for parameter in parameters]
         state = self.optimizer.tensors() | {f"best.{number}": part for number, part in enumerate(best)}
         history = self.checkpoint.restore(state) if self.checkpoint else []
         steps = math.ceil(len(self.examples) / self.batch_size)
         patience = max(self.patience, math.ceil(_MIN_PATIENCE_STEPS / steps))
-        quiet = not self.verbose or self.group.rank > 0
+        stopped, quiet = False, not self.verbose or self.group.rank > 0
         with tqdm(
             total=self.epochs * steps,
             initial=len(history) * steps,
@@ -55,16 +59,18 @@ class Trainer:
             disable=quiet,
             mininterval=0.5,
         ) as bar:
-            while len(history) < self.epochs and _stalled_epochs(history) < patience:
+            while not stopped and len(history) < self.epochs and _stalled_epochs(history) < patience:
                 record = self._epoch(len(history), bar.update)
                 history.append(record)
                 with self.optimizer.averaged():
                     if self.validation is not None:
-                        outputs, loss = infer(self.network, self.validation, self.max_nodes, self.group)
-                        record |= {"validation": self.metric(outputs), "validation_loss": loss}
+                        record |= self._validate()
                     if _best_epoch(history) == len(history) - 1:
                         for kept, parameter in zip(best, parameters, strict=True):
                             kept.copy_(parameter.detach())
+                    stopped = self.callback is not None and any(
+                        self.group.gather(self.callback(dict(record)) is True)
+                    )
                 if self.checkpoint:
                     self.checkpoint.save(state, history)
                 shown = {name: f"{record[name]:.4f}" for name in ("loss", "validation") if name in record}
@@ -79,17 +85,16 @@ class Trainer:
         start = time.perf_counter()
         # All chance follows from the seed and the epoch, so a resumed run goes on as it would have.
         rng = np.random.default_rng([self.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**62)) + self.group.rank)
+        parameters = list(self.network.parameters())
+        seed_torch(int(rng.integers(2**62)) + self.group.rank, parameters[0].device)
         examples, order = self.examples.for_epoch(rng), rng.permutation(len(self.examples))
-        counts, sizes = examples.target_counts(), examples.forest.sizes
-        parameters = self.optimizer.parameters
+        counts, sizes = examples.target_counts(), examples.node_counts(np.arange(len(order)))
         total = parameters[0].new_zeros(())
         self.network.train()
         for first in range(0, len(order), self.batch_size):
             trees = order[first : first + self.batch_size]
             count = max(1, int(counts[trees].sum()))
-            for part in examples.split(self.group.share(trees, sizes), self.max_nodes):
-                batch = examples.batch(part)
+            for batch in examples.batches(self.max_nodes, self.group.share(trees, sizes)):
                 loss = self.network.loss(self.network(batch), batch)
                 (loss / count).backward()
                 total += loss.detach()
@@ -100,9 +105,33 @@ class Trainer:
         if not math.isfinite(mean + sum(float(parameter.detach().sum()) for parameter in parameters)):
             raise ValueError(
                 f"training diverged in epoch {epoch + 1}: the loss or the weights are no longer finite. "
-                "Lower learning_rate, or scale the features down"
+                "Lower learning_rate"
             )
         return {"epoch": epoch + 1, "loss": mean, "seconds": time.perf_counter() - start}
+
+    @torch.no_grad()
+    def _validate(self) -> dict[str, float]:
+        self.network.eval()
+        examples, group, results = self.validation, self.group, []
+        parts = list(examples.split(np.arange(len(examples)), self.max_nodes))
+        # Consecutive shares keep the order.
+        for part in parts[
+            len(parts) * group.rank // group.size : len(parts) * (group.rank + 1) // group.size
+        ]:
+            batch = examples.batch(part)
+            scores = self.network(batch)
+            loss = 0.0 if batch.targets is None else float(self.network.loss(scores, batch))
+            results.append((self.decide(scores).numpy(force=True), loss))
+        decisions, losses = zip(*(result for share in group.gather(results) for result in share), strict=True)
+        loss = sum(losses) / max(1, int(examples.target_counts().sum()))
+        return {"validation": self.metric(np.concatenate(decisions), loss), "validation_loss": loss}
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    """Seed the CPU and this device. `torch.manual_seed` would reseed every GPU."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
 
 
 def _best_epoch(history: list[dict[str, float]]) -> int:
@@ -120,26 +149,3 @@ def _stalled_epochs(history: list[dict[str, float]]) -> int:
         return 0
     lowest_loss = min(range(len(history)), key=lambda at: history[at].get("validation_loss", 0))
     return len(history) - 1 - max(_best_epoch(history), lowest_loss)
-
-
-@torch.no_grad()
-def infer(
-    network: Any, examples: Any, max_nodes: int, group: ProcessGroup | None = None
-) -> tuple[np.ndarray, float]:
-    """The decoded outputs for all examples in order, and their mean loss if they have targets."""
-    network.eval()
-    parts = list(examples.split(np.arange(len(examples)), max_nodes))
-    if group is not None:
-        # Consecutive shares keep the order.
-        parts = parts[len(parts) * group.rank // group.size : len(parts) * (group.rank + 1) // group.size]
-    results = []
-    for part in parts:
-        batch = examples.batch(part)
-        scores = network(batch)
-        loss = 0.0 if batch.targets is None else float(network.loss(scores, batch))
-        results.append((network.decode(scores).float().cpu().numpy(), loss))
-    if group is not None:
-        results = [result for share in group.gather(results) for result in share]
-    outputs, losses = zip(*results, strict=True)
-    count = 1 if examples.targets is None else max(1, int(examples.target_counts().sum()))
-    return np.concatenate(outputs), sum(losses) / count

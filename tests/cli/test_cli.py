@@ -99,11 +99,13 @@ def test_dependency_relations_come_back_beside_their_words(capsys, tmp_path):
     assert found == trees and [tree.node_targets for tree in found] == [tree.node_targets for tree in trees]
 
 
-def test_evaluate_cleans_as_training_did_and_predict_keeps_the_shape(capsys, tmp_path):
+def test_evaluate_and_predict_clean_as_training_did(capsys, tmp_path):
     (tmp_path / "in.mrg").write_text("(S (NP-SBJ (NN cat)) (VP (VB sat) (NP (-NONE- *))))\n" * 30)
     run(capsys, "train", "relabel", "in.mrg", "--clean", "--out", "m.pt", "--epochs", "12", *SMALL)
     assert json.loads(run(capsys, "evaluate", "m.pt", "in.mrg", "--json"))["accuracy"] == 1
-    assert run(capsys, "predict", "m.pt", "in.mrg").count("*") == 30
+    assert run(capsys, "predict", "m.pt", "in.mrg") == "(S (NP (NN cat)) (VP (VB sat)))\n" * 30
+    assert load("m.pt").predict(read_trees("in.mrg"))[0] == Tree.parse("(S (NP (NN cat)) (VP (VB sat)))")
+    assert run(capsys, "predict", "m.pt", "in.mrg", "--no-clean").count("*") == 30
 
 
 def test_a_folder_for_each_class(capsys, tmp_path):
@@ -119,11 +121,11 @@ def test_a_folder_for_each_class(capsys, tmp_path):
     [
         ("train classify missing.mrg --out m.pt", "missing.mrg"),
         ("train classify in.jsonl --out no/folder/m.pt", "cannot write no/folder/m.pt"),
-        ("train classify in.jsonl --out in.jsonl", "would overwrite"),
+        ("train classify in.jsonl --out in.jsonl", "is no dgl-treelstm model"),
         ("train classify in.jsonl --format brackets --out m.pt", "--format"),
         ("train classify in.jsonl --out m.pt --epochs 0", "epochs"),
         ("train classify in.jsonl --out m.pt --device cuda:99", "cannot use device"),
-        ("train regress in.jsonl --out m.pt", "tree 1: a target must be a finite number"),
+        ("train regress in.jsonl --out m.pt", "tree 1 (in.jsonl: line 1): a target must be a finite number"),
         ("train prune in.jsonl --out m.pt --rate 50", "at most 1"),
         ("predict in.jsonl in.jsonl", "not a dgl-treelstm model"),
     ],

@@ -2,7 +2,7 @@
 
 import random
 
-from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, TreePruner, TreeRegressor
+from dgl_treelstm import NodeLabeler, NodeRegressor, Tree, TreeClassifier, TreePruner, TreeRegressor
 
 ENCODERS = ["child-sum", "nary", "top-down", "cross", "bidirectional"]
 TAGS = {"the": "DT", "a": "DT", "cat": "NN", "dog": "NN", "big": "JJ", "red": "JJ"}
@@ -38,7 +38,7 @@ def targets(task, trees):
 
 
 def small(task, **settings):
-    return ESTIMATORS[task](
+    return (ESTIMATORS | {"regress-nodes": NodeRegressor})[task](
         **{"hidden_size": 12, "embedding_size": 8, "epochs": 2, "batch_size": 8} | settings
     )
 

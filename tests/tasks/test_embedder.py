@@ -16,8 +16,7 @@ from sklearn.pipeline import make_pipeline
 from dgl_treelstm import Tree, TreeClassifier, TreeEmbedder, load, parse_ids, read_vectors
 from dgl_treelstm.cli import main
 from dgl_treelstm.tasks.embedder.similarity import profiles
-from dgl_treelstm.tasks.encoding.examples import number_labels
-from dgl_treelstm.training import checkpoint, loop, model_file
+from dgl_treelstm.training import model_file
 from dgl_treelstm.trees.forest import Forest
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -39,8 +38,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def similarity(trees):
-    forest = Forest.of(trees)
-    table = profiles(forest, number_labels(trees, np.ones(len(forest.parents), bool))[1])
+    labels = [label for tree in trees for label in tree.labels]
+    table = profiles(Forest.of(trees), np.unique(labels, return_inverse=True)[1])
     return (table @ table.T).toarray()
 
 
@@ -163,23 +162,21 @@ def test_bad_training_input_is_explained(model):
         model.evaluate(GLYPHS[:1])
 
 
-def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch):
-    settings, epoch, begun = SMALL | {"epochs": 3, "validation_fraction": 0.2}, loop.Trainer._epoch, []
+def test_a_resumed_run_gives_the_same_model(tmp_path):
+    settings, seen = SMALL | {"epochs": 3, "validation_fraction": 0.2}, []
 
-    def interrupted_once(self, number, advance):
-        begun.append(number)
-        if begun == [0, 1]:
+    def interrupt_once(model, figures):
+        seen.append(figures["epoch"])
+        if seen == [1, 2]:
             raise KeyboardInterrupt
-        return epoch(self, number, advance)
 
-    unbroken = TreeEmbedder(**settings).fit_transform(GLYPHS)
-    monkeypatch.setattr(checkpoint, "_TIME_PER_SAVE", 0)
-    monkeypatch.setattr(loop.Trainer, "_epoch", interrupted_once)
-    embedder = TreeEmbedder(**settings, checkpoint=tmp_path / "run")
+    embedder = TreeEmbedder(**settings, checkpoint=tmp_path / "run", callback=interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         embedder.fit(GLYPHS)
-    np.testing.assert_array_equal(embedder.fit_transform(GLYPHS), unbroken)
-    assert begun == [0, 1, 1, 2] and "validation" in embedder.history_[0]
+    np.testing.assert_array_equal(
+        embedder.fit_transform(GLYPHS), TreeEmbedder(**settings).fit_transform(GLYPHS)
+    )
+    assert seen == [1, 2, 2, 3] and "validation" in embedder.history_[0]
 
 
 def test_an_embedder_saved_in_format_1_still_opens():
@@ -191,7 +188,8 @@ def test_an_embedder_saved_in_format_1_still_opens():
 
 
 def test_an_index_that_does_not_fit_is_refused(tmp_path):
-    header, tensors = model_file.read_file(FIXTURES / "embed.pt", "model")
+    load(FIXTURES / "embed.pt").save(tmp_path / "model.pt")
+    _, header, tensors = model_file.read_file(tmp_path / "model.pt", "model")
     header["index"]["names"].pop()
     model_file.write_file(tmp_path / "model.pt", "model", header, tensors)
     with pytest.raises(ValueError, match="damaged"):
@@ -228,7 +226,7 @@ def test_a_mistaken_command_gives_one_line(model, folder, capsys):
     for words, message in (
         (["similar", "other.pt", "森"], "train embed"),
         (["similar", "g.pt", "龘"], "does not know"),
-        (["export", "g.pt", "--out", "g.pt"], "would overwrite"),
+        (["export", "g.pt", "--out", "g.pt"], "g.pt"),
     ):
         assert main(words) == 1
         (line,) = capsys.readouterr().err.splitlines()

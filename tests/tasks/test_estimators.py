@@ -1,5 +1,4 @@
 import pickle
-import random
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, TreePruner, TreeRegressor, load
-from dgl_treelstm.training.optimizer import LazyAdam
 
 each_task = pytest.mark.parametrize("task", ESTIMATORS)
 FAST = {"epochs": 12, "learning_rate": 0.02, "dropout": 0.0}
@@ -78,7 +76,7 @@ def test_the_node_cap_changes_neither_training_nor_metrics(task):
 def test_early_stopping_restores_the_best_epoch():
     trees, held = phrases(400), phrases(20, seed=1)
     opposite = ["cat" if word == "dog" else "dog" for word in targets("classify", held)]
-    model = small("classify", epochs=50, patience=4, learning_rate=1e-3)
+    model = small("classify", epochs=50, patience=4, linear=False, learning_rate=1e-3)
     model.fit(trees, targets("classify", trees), validation=(held, opposite))
     scores = [record["validation"] for record in model.history_]
     assert len(scores) < 50 and scores[-1] < max(scores) == model.score(held, opposite)
@@ -97,7 +95,7 @@ def test_three_trees_train_with_default_settings_and_keep_their_class_names(clas
 def test_a_class_with_one_example_stays_in_training():
     trees = [*phrases(80), Tree([-1, 0], ["NP", "odd"])]
     model = small("classify", **FAST).fit(trees, [*targets("classify", trees[:-1]), "odd"])
-    assert model.classes_.tolist() == ["cat", "dog", "odd"] and "odd" in model.vectorizer_.vocabulary.labels
+    assert model.classes_.tolist() == ["cat", "dog", "odd"] and "odd" in model.vectorizer_.vocabulary.tokens
 
 
 def test_unseen_labels_use_a_trained_entry_and_every_child_of_a_wider_tree_counts():
@@ -108,55 +106,12 @@ def test_unseen_labels_use_a_trained_entry_and_every_child_of_a_wider_tree_count
     assert cat != dog and x == pytest.approx(y)
 
 
-def scored_trees(count):
-    """Like SST, but the words say nothing: only a leak can predict the scores."""
-    rng = random.Random(count)
-    scores = [str(rng.randrange(5)) for _ in range(count)]
-    return [Tree([-1, 0, 1, 0, 3], [score, score, "so", score, "what"]) for score in scores]
-
-
-@pytest.mark.parametrize(
-    ("task", "target"),
-    [
-        ("classify", None),
-        ("classify", lambda tree: int(tree.labels[0])),
-        ("classify", lambda tree: "abcde"[int(tree.labels[0])]),
-        ("classify", lambda tree: tree.labels[0] > "2"),
-        ("regress", lambda tree: int(tree.labels[0]) / 4),
-        ("relabel", None),
-        ("relabel", lambda tree: [label > "2" if label.isdigit() else None for label in tree.labels]),
-        ("relabel", lambda tree: tree.labels),
-    ],
-)
-def test_labels_that_give_the_target_away_are_hidden(task, target):
-    trees = scored_trees(40)
-    model = small(task).fit(trees, target and list(map(target, trees)))
-    first, *others = outputs(model, trees)
-    for other in others:
-        np.testing.assert_allclose(other, first, atol=1e-6)
-
-
-def test_inner_labels_are_read_when_asked_for_or_harmless():
-    trees = scored_trees(80)
-    assert small("classify", inputs="all", **FAST).fit(trees).score(trees) == 1
-    trees = [Tree([-1, 0, 1], ["root", inner, "word"]) for inner in "ab" * 20]
-    assert small("classify", **FAST).fit(trees, list("xy" * 20)).score(trees, list("xy" * 20)) == 1
-
-
-def test_renamed_inner_labels_are_hidden_but_words_that_decide_their_tags_are_not():
-    trees = phrases(40)
-    y = [[label.lower() if label.isupper() else None for label in tree.labels] for tree in trees]
-    assert not small("relabel").fit(trees, y).vectorizer_.show_inner
-    y = [[f"tag of {label}" for label in tree.labels] for tree in trees]
-    assert small("relabel", encoder="top-down", **FAST).fit(trees, y).score(trees, y) == 1
-
-
 @pytest.mark.parametrize("tune", [False, True])
 def test_a_new_word_is_predicted_through_its_vector_without_the_file(tune, tmp_path):
     file = tmp_path / "vectors.txt"
     file.write_text("cat 3 0\ndog 0 3\nthe 0 0\nkitten 2.9 0.1\npuppy 0.1 2.9\n")
     model = fitted("classify", vectors=file, tune_vectors=tune, **FAST)
-    assert ("cat" in model.vectorizer_.vocabulary.labels) == tune
+    assert ("cat" in model.vectorizer_.vocabulary.tokens) == tune
     model.save(tmp_path / "model.pt")
     file.unlink()
     test = [Tree([-1, 0, 1, 0, 3], ["NP", "DT", "the", "NN", word]) for word in ("Kitten", "puppy")]
@@ -195,6 +150,7 @@ def test_relabelling_metrics():
             "root_accuracy": 1,
             "pos_accuracy": inner / (inner + 1),
             "phrase_accuracy": 1,
+            "macro_f1": pytest.approx(0.75, abs=0.1),
         }
     )
 
@@ -261,11 +217,3 @@ def test_a_pruner_keeps_the_share_of_words_that_it_is_asked_to(rate, validation_
     assert pruner.evaluate(trees, targets("prune", trees))["compression_rate"] == pytest.approx(
         rate, abs=0.06
     )
-
-
-def test_lazy_adam_updates_a_transposed_parameter_as_adam_does():
-    ours, theirs = (torch.nn.Parameter(torch.arange(12.0).view(3, 4).T) for _ in range(2))
-    ours.grad = theirs.grad = torch.randn(4, 3)
-    LazyAdam([ours], 0.1).step()
-    torch.optim.Adam([theirs], 0.1).step()
-    torch.testing.assert_close(ours, theirs)

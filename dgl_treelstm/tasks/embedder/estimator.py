@@ -14,9 +14,12 @@ from ...formats.vectors import write_vectors
 from ...streams import PathLike, excerpt
 from ...trees.forest import as_trees
 from ...trees.tree import Tree
+from ..dataset import Dataset
 from ..encoding.encoder import TreeEncoder
 from ..encoding.examples import Examples
-from ..estimator import TreeEstimator
+from ..encoding.vectorizer import Shown
+from ..estimator import TreeEstimator, Trees
+from ..guard import Hidden, readable_fields
 from ..network import TaskNetwork
 from .matching import EmbedderNetwork, PairedExamples
 from .search import Index, Neighbour
@@ -33,9 +36,11 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
     """Learns a vector of length 1 for each tree, and finds similar trees."""
 
     verb = "embed"
-    _metric = "recall"
+    _embedding_scale = 1.0
+    _score_metric = "recall"
 
     hidden_size: int = 128
+    subwords: bool = False
     dropout: float = 0.0
     epochs: int | None = None  # type: ignore[assignment]
     batch_size: int = 64
@@ -45,8 +50,9 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
 
     def fit(
         self: Self,
-        X: Iterable[Tree],
+        X: Trees,
         y: Any = None,
+        sample_weight: Any = None,
         *,
         validation: Any = None,
         parts: Mapping[str, str] | None = None,
@@ -58,7 +64,7 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
 
     def transform(self, X: Iterable[Tree]) -> np.ndarray:
         """A row for each tree. Trees that are alike lie at a small Euclidean distance."""
-        return self._outputs(X)[2]
+        return self._joined(X, self._scores, lambda: np.empty((0, self.settings_["hidden_size"]), np.float32))
 
     def fit_transform(self, X: Iterable[Tree], y: Any = None, **options: Any) -> np.ndarray:
         """`fit`, and the vectors that it indexed."""
@@ -71,7 +77,7 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
             parts: for characters, the table from `read_sequences`. Results then show ⿱木林 for 森, and
                 not its full expansion.
         """
-        trees = self._paired(X, None)[0]
+        trees = self._dataset(as_trees(X), None, None).items
         self.index_ = Index.of(trees, self.transform(trees), _checked_parts(parts))
         return self
 
@@ -87,7 +93,7 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
         if isinstance(query, str):
             if (row := index.row_of(query.strip())) is not None:
                 return index.nearest(index.vectors[row], k, among, skip=row)
-            query = index.spell(query, self.vectorizer_.vocabulary.labels)
+            query = index.spell(query, self.vectorizer_.vocabulary.tokens)
         if not isinstance(query, Tree):
             raise ValueError(f"a query must be a name, a sequence or a Tree, not {excerpt(query)}")
         return index.nearest(self.transform([query])[0], k, among)
@@ -107,29 +113,40 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
         steps = math.ceil(len(examples) / self.batch_size)
         return self.epochs or min(max(round(_STEPS / steps), _MIN_EPOCHS), _MAX_EPOCHS)
 
-    def _paired(self, X: Iterable[Tree], y: Any) -> tuple[list[Tree], list[Any]]:
-        return super()._paired(X, None)
+    def _with_targets(self, items: list[Any], y: list[Any] | None) -> tuple[list[Any], list[Any], str]:
+        return self._preprocessed(items), [None] * len(items), "the trees' similarity"
 
-    def _own_targets(self, trees: list[Tree]) -> list[Any]:
-        return [None] * len(trees)
+    def _describe_targets(self) -> str:
+        return f"vectors of {self.settings_['hidden_size']} numbers"
 
-    def _prepare(self, trees: list[Tree], targets: list[Any], training: np.ndarray) -> Examples:
-        vars(self).pop("index_", None)
-        return PairedExamples.of(super()._prepare(trees, targets, training))
+    def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
+        fields, hidden = readable_fields(dataset.items, self.fields, lambda name: None, {})
+        return Shown(self.inputs != "features", self.inputs in ("auto", "all"), True, fields), hidden
 
-    def _examples(self, trees: list[Tree], targets: list[Any]) -> Examples:
-        return self.vectorizer_.encode(trees)
+    def _encode_targets(self, dataset: Dataset) -> None:
+        return None
+
+    def _training_examples(self, examples: Examples) -> Examples:
+        return PairedExamples.of(examples)
+
+    def _validation_metric(self, decisions: np.ndarray, examples: Examples, loss: float) -> float:
+        return self._recall(decisions, examples)["recall"]
+
+    def evaluate(self, X: Trees, y: Any = None, sample_weight: Any = None) -> dict[str, float]:
+        """`recall`, the share of a tree's ten nearest vectors that are among its ten most similar trees."""
+        self._check_fitted()
+        examples = self._examples(self._dataset(as_trees(X), None, None))
+        return self._recall(self._run(examples, self._scores), examples)
 
     def _head(self, encoder: TreeEncoder) -> TaskNetwork:
         return EmbedderNetwork(encoder, self.hidden_size)
 
-    def _metrics(
-        self, outputs: np.ndarray, examples: Any, trees: list[Tree], targets: list[Any]
-    ) -> dict[str, float]:
+    def _recall(self, outputs: np.ndarray, examples: Examples) -> dict[str, float]:
         """How well the vectors keep the trees' similarity, seen from evenly spaced trees."""
+        trees, whole = examples.trees, examples.whole
         if len(trees) < 2:
             raise ValueError("an embedding is scored by comparing trees with each other: give at least two")
-        table = profiles(examples.forest, examples.rows, examples.features)
+        table = profiles(whole.forest, whole.rows, whole.features)
         columns, k = table.T.tocsr(), min(_SCORED_NEIGHBOURS, len(trees) - 1)
         recalls, errors = [], []
         for row in range(0, len(trees), math.ceil(len(trees) / _SCORED_TREES)):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..encoding.examples import Batch, Examples
-from ..network import TaskNetwork
+from ..network import TreeNetwork
 from .similarity import profiles
 
 _CANDIDATES = 6
@@ -19,7 +19,7 @@ _TEMPERATURE = 0.1
 _SQUARED_ERROR_WEIGHT = 50.0
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class PairedExamples(Examples):
     """Each example is a pair of similar trees, since trees drawn at random are seldom alike.
 
@@ -31,7 +31,7 @@ class PairedExamples(Examples):
 
     @classmethod
     def of(cls, examples: Examples) -> "PairedExamples":
-        table = profiles(examples.forest, examples.rows, examples.features)
+        table = profiles(examples.whole.forest, examples.whole.rows, examples.whole.features)
         pairs = _with_companions(np.arange(len(examples)), table, np.random.default_rng(0))
         return cls(**vars(examples), profiles=table, pairs=pairs)
 
@@ -48,12 +48,14 @@ class PairedExamples(Examples):
 
     def for_epoch(self, rng: np.random.Generator) -> Examples:
         # Small trees are drawn more often: they cost less, and have few relatives to learn from.
-        chances = np.clip(np.median(self.forest.sizes) / self.forest.sizes, 1 / _MAX_FAVOUR, _MAX_FAVOUR)
+        chances = np.clip(
+            np.median(self.whole.forest.sizes) / self.whole.forest.sizes, 1 / _MAX_FAVOUR, _MAX_FAVOUR
+        )
         trees = rng.choice(len(self), len(self), p=chances / chances.sum())
         return Examples.for_epoch(replace(self, pairs=_with_companions(trees, self.profiles, rng)), rng)
 
 
-class EmbedderNetwork(TaskNetwork):
+class EmbedderNetwork(TreeNetwork):
     """A vector of length 1 for each tree. It trains on the batches of `PairedExamples`."""
 
     def forward(self, batch: Batch) -> Tensor:

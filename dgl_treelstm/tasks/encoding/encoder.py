@@ -1,18 +1,21 @@
-"""From a batch's labels and features to its nodes' states."""
+"""From a batch to its nodes' states."""
 
-from typing import Any
+import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...nn.cells import TreeCell
 from ...nn.edge_index import EdgeIndex, ordered_edges
-from ...nn.layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, Layer, TopDownTreeLSTM, sibling_places
-from ...nn.plain import rows_of
-from ...trees.forest import Forest
+from ...nn.layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, TopDownTreeLSTM, TreeLayer, sibling_places
+from ...nn.transfer import to_device
+from ...trees.forest import Direction, Forest
+from ...trees.graphs import forest_graph
+from .embedding import TokenEmbedding
 from .examples import Batch
 from .sharing import merge_repeats
-from .vocabulary import OWN, PRETRAINED, Vocabulary
 
 ENCODERS: dict[str, Any] = BOTTOM_UP_LAYERS | {
     "top-down": TopDownTreeLSTM,
@@ -20,87 +23,89 @@ ENCODERS: dict[str, Any] = BOTTOM_UP_LAYERS | {
 }
 
 
-def take(matrix: Tensor, rows: np.ndarray) -> Tensor:
-    return matrix.index_select(0, torch.from_numpy(rows).to(matrix.device))
+class Encoded(NamedTuple):
+    """Distinct states, and each node's row among them."""
 
-
-class LabelEmbedding(nn.Module):
-    """The input for each vocabulary entry. The learned table has a sparse gradient."""
-
-    pretrained: Tensor
-
-    def __init__(self, vocabulary: Vocabulary, size: int) -> None:
-        super().__init__()
-        self.size = size
-        self.register_buffer("pretrained", torch.zeros(1 + len(vocabulary.words), size))
-        self.learned = nn.Parameter(torch.zeros(vocabulary.learned_rows, size))
-
-    @torch.no_grad()
-    def initialise(self, vocabulary: Vocabulary, vectors: np.ndarray | None) -> None:
-        """Start a label from its pretrained vector, or else from noise of about that size."""
-        if vectors is not None:
-            self.pretrained[1:] = torch.from_numpy(vectors)
-        entries = vocabulary.entries(vocabulary.labels)
-        rows = entries[entries[:, PRETRAINED] == 0, OWN]
-        scale = 1.0 if vectors is None else 0.5 * float(vectors.std())
-        self.learned[rows] = scale * torch.randn(len(rows), self.size)
-
-    def forward(self, entries: np.ndarray) -> Tensor:
-        columns = torch.from_numpy(entries).to(self.learned.device)
-        learned = nn.functional.embedding(columns[:, OWN:], self.learned, padding_idx=0, sparse=True).sum(1)
-        return learned + self.pretrained[columns[:, PRETRAINED]] if len(self.pretrained) > 1 else learned
+    states: Tensor
+    rows: np.ndarray
 
 
 class TreeEncoder(nn.Module):
-    """An embedding and a layer. Without features, repeated subtrees or paths are computed once."""
+    """An embedding and a layer. Our own layers compute repeated subtrees, or paths, only once."""
 
-    def __init__(self, embedding: LabelEmbedding, layer: Layer, dropout: float = 0.0) -> None:
+    def __init__(
+        self, embedding: TokenEmbedding, layer: Any, input_size: int, dropout: float, built_in: bool
+    ) -> None:
         super().__init__()
         self.embedding, self.layer, self.dropout = embedding, layer, nn.Dropout(dropout)
-        self.output_size = layer.output_size
+        self.built_in, self.output_size = built_in, _output_size(layer, input_size)
+        self.direction: Direction = getattr(layer, "direction", "up")
 
-    def forward(self, batch: Batch, wanted: np.ndarray | None = None) -> tuple[Tensor, np.ndarray]:
-        """Distinct states, and the row among them of each node in `wanted`, by default of every node.
-
-        `wanted` is a mask that holds its nodes' ancestors too.
-        """
+    def forward(self, batch: Batch, wanted: np.ndarray | None = None) -> Encoded:
+        """The states of the nodes in `wanted`, a mask that holds their ancestors too. By default of all."""
         forest, layer = batch.forest, self.layer
         wanted = np.ones(len(forest.parents), bool) if wanted is None else wanted
-        feat, inputs = self._inputs(batch)
-        if layer.direction == "down":
-            return _propagate(layer, _edges_down(forest, wanted), feat, inputs[wanted])
+        feat, feat_rows = self.inputs(batch)
+        if not self.built_in:
+            return Encoded(
+                layer(forest_graph(forest, self.direction), take(feat, feat_rows)), np.flatnonzero(wanted)
+            )
+        if self.direction == "down":
+            return _propagate(layer, _edges_down(forest, wanted), feat, feat_rows[wanted])
         edges = ordered_edges(len(wanted), *forest.edges())
         if not isinstance(layer, BidirectionalTreeLSTM):
-            states, rows = _propagate(layer, edges, feat, inputs)
-            return states, rows[wanted]
-        states, rows = _propagate(layer.up, edges, feat, inputs)
+            states, rows = _propagate(layer, edges, feat, feat_rows)
+            return Encoded(states, rows[wanted])
+        states, rows = _propagate(layer.up, edges, feat, feat_rows)
         h_up, places = take(states, rows[wanted]), sibling_places(edges)[wanted]
-        h_down, _ = layer.descend(_edges_down(forest, wanted), feat, inputs[wanted], h_up, places)
-        return torch.cat((h_up, h_down), 1), np.arange(len(h_up))
+        h_down, _ = layer.descend(_edges_down(forest, wanted), feat, feat_rows[wanted], h_up, places)
+        return Encoded(torch.cat((h_up, h_down), 1), np.arange(len(h_up)))
 
-    def per_tree(self, batch: Batch) -> Tensor:
-        """A vector for each tree: the root's bottom-up state, and the mean of the top-down states."""
-        states, rows = self(batch)
-        forest, bidirectional = batch.forest, isinstance(self.layer, BidirectionalTreeLSTM)
-        if self.layer.direction == "up" and not bidirectional:
-            return take(states, rows[forest.roots])
-        up, down = states.chunk(2, 1) if bidirectional else (states[:, :0], states)
-        nodes, starts = (torch.from_numpy(part).to(states.device) for part in (rows, forest.starts[:-1]))
-        mean = nn.functional.embedding_bag(nodes, down, starts, mode="mean")
-        return torch.cat((take(up, rows[forest.roots]), mean), 1)
-
-    def _inputs(self, batch: Batch) -> tuple[Tensor, np.ndarray]:
+    def inputs(self, batch: Batch) -> tuple[Tensor, np.ndarray]:
         """A table of distinct inputs, and each node's row in it."""
-        labels = self.embedding(batch.entries)
-        if batch.features is None:
-            return self.dropout(labels), batch.rows
-        joined = torch.cat((rows_of(labels, batch.rows), torch.from_numpy(batch.features).to(labels)), 1)
-        return self.dropout(joined), np.arange(len(joined))
+        feat, rows = self.embedding(batch), batch.rows
+        if batch.features is not None:
+            features = to_device(batch.features, feat.device).to(feat.dtype)
+            feat, rows = torch.cat((take(feat, rows), features), 1), np.arange(len(rows))
+        return self.dropout(feat) if self.training else feat, rows
 
 
-def _propagate(layer: Layer, edges: EdgeIndex, feat: Tensor, inputs: np.ndarray) -> tuple[Tensor, np.ndarray]:
-    edges, inputs, rows = merge_repeats(edges, inputs)
-    return layer.propagate(edges, feat, inputs)[0], rows
+def take(matrix: Tensor, rows: np.ndarray) -> Tensor:
+    return matrix.index_select(0, to_device(rows, matrix.device))
+
+
+def own_layer(encoder: Any, input_size: int, hidden_size: int) -> Any:
+    """The layer for a user's `encoder`: a layer, a cell, or a function of the two sizes that makes one."""
+    layer = copy.deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder(input_size, hidden_size)
+    if not isinstance(layer, nn.Module):
+        raise ValueError(f"encoder must make a layer or a TreeCell, but made a {type(layer).__name__}")
+    if getattr(layer, "input_size", input_size) != input_size:
+        raise ValueError(
+            f"the encoder takes inputs of size {layer.input_size}, but these trees give {input_size}: "
+            "pass a function of (input_size, hidden_size) that makes it"
+        )
+    return TreeLayer(layer) if isinstance(layer, TreeCell) else layer
+
+
+@torch.no_grad()
+def _output_size(layer: Any, input_size: int) -> int:
+    """What a layer says, or else what it gives for a tree of two nodes."""
+    if hasattr(layer, "output_size"):
+        return layer.output_size
+    graph = forest_graph(Forest(np.array([-1, 0]), np.array([0, 2])), getattr(layer, "direction", "up"))
+    states = copy.deepcopy(layer).eval()(
+        graph, torch.zeros(2, input_size).to(next(layer.parameters(), torch.zeros(0)))
+    )
+    if not isinstance(states, Tensor) or states.dim() != 2 or len(states) != 2:
+        raise ValueError(
+            "the encoder, called as layer(graph, feat), must return a tensor with a row for each node"
+        )
+    return states.shape[1]
+
+
+def _propagate(layer: Any, edges: EdgeIndex, feat: Tensor, feat_rows: np.ndarray) -> Encoded:
+    edges, feat_rows, rows = merge_repeats(edges, feat_rows)
+    return Encoded(layer.propagate(edges, feat, feat_rows)[0], rows)
 
 
 def _edges_down(forest: Forest, wanted: np.ndarray) -> EdgeIndex:

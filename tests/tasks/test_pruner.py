@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import fitted
+from samples import fitted, phrases, small
 
-from dgl_treelstm import Tree
-from dgl_treelstm.tasks.pruner import align, compression_metrics, surviving_leaves, trade_off
+from dgl_treelstm import Tree, load
+from dgl_treelstm.tasks.alignment import align
+from dgl_treelstm.tasks.pruner import compression_metrics, surviving_words, trade_off
 
 TREE = Tree([-1, 0, 1, 1, 0, 4], ["S", "NP", "big", "cat", "VP", "sat"])
 
@@ -21,7 +22,7 @@ TREE = Tree([-1, 0, 1, 1, 0, 4], ["S", "NP", "big", "cat", "VP", "sat"])
     ],
 )
 def test_the_root_stays_a_node_takes_its_subtree_and_one_leaf_always_survives(keep, leaves):
-    assert surviving_leaves(TREE, np.array(keep)) == leaves
+    assert surviving_words(TREE, np.array(keep) - 0.5) == leaves
 
 
 def test_a_category_never_turns_into_a_word():
@@ -56,3 +57,20 @@ def test_a_negative_accuracy_does_not_win_by_being_squared():
     assert trade_off({"accuracy": -2, "compression_rate": 1}) < trade_off(
         {"accuracy": 0.1, "compression_rate": 1}
     )
+
+
+def test_a_fitted_or_saved_pruner_can_be_asked_for_another_rate(tmp_path):
+    pruner, trees = fitted("prune", 400), phrases(400, seed=1)
+    for rate in 0.4, 0.85, 1:
+        pruner.set_params(rate=rate).save(tmp_path / "model")
+        kept = sum(len(tree.words()) for tree in load(tmp_path / "model").predict(trees))
+        assert kept / sum(len(tree.words()) for tree in trees) == pytest.approx(rate, abs=0.07)
+
+
+def test_a_dependency_tree_may_keep_any_of_its_words():
+    trees = [
+        Tree.from_heads([2, 0, 4, 2, 4], ["she", "said", noun, "ran", "off"]) for noun in ("cats", "dogs")
+    ] * 10
+    kept = [[tree.labels[2], "off"] for tree in trees]
+    pruned = small("prune", epochs=15, learning_rate=0.02).fit(trees, kept).predict(trees)
+    assert [tree.words() for tree in pruned] == kept and pruned[0].node_targets == [2, 4]

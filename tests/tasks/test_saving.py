@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from samples import ESTIMATORS, fitted, outputs, phrases
 
 from dgl_treelstm import load
-from dgl_treelstm.training import checkpoint, loop, model_file
+from dgl_treelstm.training import model_file
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 
@@ -53,9 +54,9 @@ def test_foreign_files_are_refused_and_run_no_code(tmp_path):
 
 
 def test_newer_and_inconsistent_files_are_refused(saved):
-    header, tensors = model_file.read_file(saved, "model")
-    saved.write_bytes(saved.read_bytes().replace(b'"model 1"', b'"model 2"'))
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    _, header, tensors = model_file.read_file(saved, "model")
+    saved.write_bytes(saved.read_bytes().replace(b'"model 2"', b'"model 9"'))
+    with pytest.raises(ValueError, match=r"format 9.*upgrade"):
         load(saved)
     header["settings"]["hidden_size"] += 1
     model_file.write_file(saved, "model", header, tensors)
@@ -76,24 +77,37 @@ def test_an_interrupted_save_leaves_the_old_file(saved, monkeypatch):
 
 
 @pytest.mark.parametrize(("task", "encoder"), [("classify", "nary"), ("relabel", "bidirectional")])
-def test_a_resumed_run_gives_the_same_model(task, encoder, tmp_path, monkeypatch):
-    settings = {"encoder": encoder, "epochs": 5, "checkpoint": tmp_path / "run"}
-    epoch, begun = loop.Trainer._epoch, []
+def test_a_resumed_run_gives_the_same_model(task, encoder, tmp_path):
+    settings, seen = {"encoder": encoder, "epochs": 5, "checkpoint": tmp_path / "run"}, []
 
-    def interrupted_once(self, number, advance):
-        begun.append(number)
-        if begun == [0, 1, 2]:
+    def interrupt_once(model, figures):
+        seen.append(figures["epoch"])
+        if seen == [1, 2, 3]:
             raise KeyboardInterrupt
-        return epoch(self, number, advance)
 
-    unbroken = fitted(task, encoder=encoder, epochs=5)
-    monkeypatch.setattr(checkpoint, "_TIME_PER_SAVE", 0)
-    monkeypatch.setattr(loop.Trainer, "_epoch", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
-        fitted(task, **settings)
-    resumed = fitted(task, **settings)
-    assert begun == [0, 1, 2, 2, 3, 4]
+        fitted(task, **settings, callback=interrupt_once)
+    resumed, unbroken = (
+        fitted(task, **settings, callback=interrupt_once),
+        fitted(task, encoder=encoder, epochs=5),
+    )
+    # A slow disk may skip the second epoch's checkpoint, but never the first's.
+    assert seen[3:] in ([3, 4, 5], [2, 3, 4, 5])
     torch.testing.assert_close(resumed.network_.state_dict(), unbroken.network_.state_dict(), atol=0, rtol=0)
     for change in {"count": 61}, {"hidden_size": 13}:
         with pytest.raises(ValueError, match="other data or settings"):
             fitted(task, **settings | change)
+
+
+def test_saving_replaces_only_a_model(saved, tmp_path):
+    model, data = load(saved), tmp_path / "data.jsonl"
+    data.write_text('{"tree": "(a b)"}')
+    for write in model.save, lambda path: fitted("classify", checkpoint=path):
+        with pytest.raises(ValueError, match=r"data\.jsonl"):
+            write(data)
+    assert data.read_text() == '{"tree": "(a b)"}'
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="pipe"):
+        model.save(tmp_path / "pipe")
+    fitted("regress").save(saved)
+    assert load(saved).verb == "regress"

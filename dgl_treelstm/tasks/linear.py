@@ -1,0 +1,215 @@
+"""The linear model beside a network: TF-IDF of a tree's terms, and a linear SVM or a ridge regression.
+
+On few trees, or where single tokens decide, it beats any network. Mixing the two loses to neither.
+"""
+
+import warnings
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+from ..native.jit import kernel
+from .encoding.examples import Batch, Examples
+from .encoding.terms import Terms, count_terms, is_structural
+
+_ARRAYS = "terms", "idf", "weights", "bias"
+_MOST_WEIGHTS = 20_000_000
+# The most multiplications in one pass of the solver over all classes. Past it there is no linear model.
+_MOST_WORK = 1_000_000_000
+# Settings are tried on this many held-out trees, or on five folds, as far as this much work allows.
+_HELD_OUT, _FOLDS, _SEARCH_WORK = 1_500, 5, 400_000_000
+
+
+@dataclass(eq=False)
+class LinearModel:
+    terms: np.ndarray  # sorted
+    idf: np.ndarray
+    weights: np.ndarray  # (terms, outputs), already multiplied by `share`
+    bias: np.ndarray
+    share: float  # of the mixed scores
+
+    def scores(self, batch: Batch, paired: bool) -> np.ndarray:
+        return _scores(*count_terms(*Terms.of(batch, paired), self.terms), self.idf, self.weights, self.bias)
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {f"linear.{name}": torch.from_numpy(getattr(self, name)) for name in _ARRAYS}
+
+    @classmethod
+    def taken_from(cls, tensors: dict[str, torch.Tensor], share: float) -> "LinearModel":
+        terms, idf, weights, bias = (tensors.pop(f"linear.{name}").numpy() for name in _ARRAYS)
+        if terms.ndim != 1 or idf.shape != terms.shape or weights.shape != (*terms.shape, *bias.shape):
+            raise ValueError("the linear model needs a weight for each term and output")
+        return cls(terms, idf, weights, bias, share)
+
+
+def fit_linear(
+    training: Examples, validation: Examples | None, network_scores: Any, outputs: int, refit: bool
+) -> LinearModel | None:
+    """The linear model to mix with a network, if it helps. With `refit`, it learns from `validation` too."""
+    sets = [examples.whole for examples in (training, validation) if examples]
+    bags = [Terms.of(batch, training.paired) for batch in sets]
+    terms, uses = np.unique(np.concatenate([bag.hashes for bag in bags[: 1 + refit]]), return_counts=True)
+    terms = np.sort(terms[np.argsort(-uses, kind="stable")[: _MOST_WEIGHTS // outputs]])
+    counts = sparse.vstack([bag.counts(terms) for bag in bags], "csr")
+    if not 0 < counts.nnz * outputs <= _MOST_WORK:
+        return None
+    targets = np.concatenate([batch.targets for batch in sets])
+    weights = np.concatenate(
+        [np.ones(len(batch.targets)) if batch.weights is None else batch.weights for batch in sets]
+    )
+    problem = (_Classes if targets.dtype.kind == "i" else _Numbers)(counts, targets, weights, outputs)
+    held = np.arange(len(targets)) >= len(training)
+    learned = ~held | refit
+    holders = np.bincount(counts[learned].indices, minlength=len(terms))
+    idf = 1 + np.log((1 + learned.sum()) / (1 + holders))
+
+    # Search for the weight of the label pairs, then for the strength of the penalty.
+    folds = _folds(held, learned, counts.nnz * outputs)
+    rows = np.concatenate([np.flatnonzero(fold) for fold in folds])
+    trials: dict[tuple[float, float], tuple[float, np.ndarray]] = {}
+
+    def idf_with(structure: float) -> np.ndarray:
+        return np.where(is_structural(terms), structure * idf, idf).astype(np.float32)
+
+    def loss_of(setting: tuple[float, float]) -> float:
+        if setting not in trials:
+            matrix, parts = _tfidf(counts, idf_with(setting[0])), []
+            for fold in folds:
+                coefficients, bias = problem.solve(matrix, learned & ~fold, setting[1])
+                parts.append(matrix[fold] @ coefficients + bias)
+            gain = problem.gain(scores := np.concatenate(parts), rows)
+            trials[setting] = gain, gain * scores
+        return problem.loss(trials[setting][1], rows)
+
+    structure, _ = min(product((0.0, 0.5, 1.0), [1.0]), key=loss_of)
+    setting = min(product([structure], (0.2, 1.0, 8.0)), key=loss_of)
+    gain, scores = trials[setting]
+    share = 0.5
+    if held.any():
+        share = _share(problem, scores[: held.sum()], network_scores, np.flatnonzero(held))
+    if not share:
+        return None
+    coefficients, bias = problem.solve(_tfidf(counts, idf_with(structure)), learned, setting[1])
+    used = idf_with(structure) > 0
+    slopes, bias = (
+        np.ascontiguousarray(share * gain * part, np.float32) for part in (coefficients[used], bias)
+    )
+    return LinearModel(terms[used], idf_with(structure)[used], slopes, bias, share)
+
+
+def _folds(held: np.ndarray, learned: np.ndarray, work: int) -> list[np.ndarray]:
+    """Masks of held-out examples. The network's validation set comes first."""
+    folds = [held] if held.any() else []
+    numbers = np.random.default_rng(0).permutation(len(held)) % _FOLDS
+    for number in range(_FOLDS):
+        if folds and (
+            sum(fold.sum() for fold in folds) >= _HELD_OUT or 5 * work * (len(folds) + 1) > _SEARCH_WORK
+        ):
+            break
+        folds.append((numbers == number) & ~held)
+    return folds
+
+
+def _share(problem: Any, linear: np.ndarray, network: np.ndarray, rows: np.ndarray) -> float:
+    """The linear model's share of the scores. A small validation set moves it little from an even mix."""
+    shares = np.linspace(0, 1, 21)
+    totals = len(rows) * np.array(
+        [problem.loss(share * linear + (1 - share) * network, rows) for share in shares]
+    )
+    belief = np.exp(totals.min() - totals)
+    share = float(belief @ shares / belief.sum())
+    return round(share, 2) if share >= 0.05 else 0.0
+
+
+@dataclass
+class _Numbers:
+    counts: sparse.csr_array
+    targets: np.ndarray
+    weights: np.ndarray
+    outputs: int
+
+    def solve(self, matrix: Any, rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+        if not rows.any():
+            return np.zeros((matrix.shape[1], self.outputs)), np.zeros(self.outputs)
+        ridge = Ridge(0.5 / strength).fit(matrix[rows], self.targets[rows], self.weights[rows])
+        return ridge.coef_.reshape(self.outputs, -1).T, np.reshape(ridge.intercept_, self.outputs)
+
+    def gain(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        return 1.0
+
+    def loss(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        """The mean negative log-likelihood, but for a constant, of errors with a Laplace distribution."""
+        errors = abs(scores - self.targets[rows].reshape(scores.shape)).mean(1)
+        return float(np.log(1e-9 + np.average(errors, weights=self.weights[rows] + 1e-12)))
+
+
+class _Classes(_Numbers):
+    def solve(self, matrix: Any, rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+        rows = rows & (self.targets >= 0) & (self.weights > 0)
+        coefficients, bias = (
+            np.zeros((matrix.shape[1], self.outputs), np.float32),
+            np.full(self.outputs, -1.0),
+        )
+        if len(present := np.unique(self.targets[rows])) < 2:
+            return coefficients, np.zeros(self.outputs)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            svm = LinearSVC(C=strength, dual=True, tol=0.1, max_iter=100, random_state=0)
+            svm.fit(matrix[rows], self.targets[rows], self.weights[rows])
+        signs = np.array([-1, 1]) if len(present) == 2 else 1  # Two classes share one margin.
+        coefficients[:, present], bias[present] = svm.coef_.T * signs, svm.intercept_ * signs
+        return coefficients, bias
+
+    def gain(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        """The factor that turns margins into log-probabilities. Few trees keep it near its usual size."""
+
+        def penalised(log_gain: float) -> float:
+            return len(rows) * self.loss(np.exp(log_gain) * scores, rows) + (log_gain - 1) ** 2
+
+        return float(np.exp(minimize_scalar(penalised, bounds=(-4, 3), options={"xatol": 0.02}).x))
+
+    def loss(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        targets = self.targets[rows]
+        likelihoods = log_softmax(scores, 1)[np.arange(len(rows)), targets.clip(0)]
+        return float(-np.average(likelihoods, weights=self.weights[rows] * (targets >= 0) + 1e-12))
+
+
+def _tfidf(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+    matrix = counts.astype(np.float64)
+    matrix.data = (1 + np.log(matrix.data)) * idf[matrix.indices]
+    matrix.eliminate_zeros()
+    return normalize(matrix)
+
+
+@kernel
+def _scores(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    idf: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+) -> np.ndarray:
+    """`_tfidf(counts, idf) @ weights + bias`, without the cost of building a sparse matrix for one tree."""
+    scores = np.zeros((len(starts) - 1, len(bias)), np.float32)
+    for example in range(len(scores)):
+        squares = 1e-30
+        for item in range(starts[example], starts[example + 1]):
+            value = (1 + np.log(counts[item])) * idf[columns[item]]
+            squares += value * value
+            for output in range(len(bias)):
+                scores[example, output] += value * weights[columns[item], output]
+        for output in range(len(bias)):
+            scores[example, output] = scores[example, output] / np.sqrt(squares) + bias[output]
+    return scores
