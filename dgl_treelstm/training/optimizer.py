@@ -1,67 +1,58 @@
 """Adam that touches only the rows that have a gradient, and keeps a running average of the weights."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.graph import increment_version
 from torch.optim import Optimizer
 
-from ..native import simd
-from ..native.jit import fixed_types, inlined, inner_kernel, parallel_kernel
-from ..native.simd import LANES, flush, load, store
-from ..native.threads import thread_count
-
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
-# The average leans on the last 1 / _AVERAGE_POWER or so of the steps, however many there have been.
-_AVERAGE_POWER = 5.0
-_THREADED_WEIGHTS = 60_000
+from .adam import State, in_numba, in_torch
 
 
-class _State(NamedTuple):
-    """One parameter's matrices, with a row for each index of its first axis."""
+class _Bound:
+    """A parameter's state, and how it can be updated."""
 
-    weight: Any
-    mean: Any
-    square: Any
-    average: Any
-    steps: Any  # (rows, 1)
+    def __init__(self, parameter: Tensor, saved: dict[str, Tensor]) -> None:
+        weight, self.place = parameter.detach(), _place(parameter)
+        self.height = len(weight) if weight.dim() > 1 else 1
+        if not saved:
+            saved.update(
+                mean=torch.zeros_like(weight), square=torch.zeros_like(weight), average=weight.clone()
+            )
+            saved["step"] = weight.new_zeros(self.height, dtype=torch.int64)
+        for name in State._fields[1:]:
+            shape, dtype = ((self.height,), torch.int64) if name == "step" else (weight.shape, weight.dtype)
+            if name not in saved or saved[name].shape != shape:
+                raise ValueError(
+                    f"the optimiser's state does not fit a parameter of shape {tuple(weight.shape)}: load a "
+                    "state that LazyAdam saved for this model, or make a new optimiser"
+                )
+            saved[name] = saved[name].to(weight.device, dtype).contiguous()
+        self.state = state = State(weight, **saved)
+        native = weight.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous()
+        self.addresses = in_numba.addresses_of(state) if native else None
+        # The step that all rows are at, if torch can update them in one call. Only here is it read back.
+        self.clock = None
+        if not native and weight.is_contiguous() and weight.device.type in ("cpu", "cuda"):
+            steps = state.step.cpu().unique()
+            self.clock = int(steps) if len(steps) == 1 else None
 
-
-class _Views(NamedTuple):
-    address: int  # of the parameter's data, which `Module.to` and the like replace
-    tensors: _State
-    arrays: _State | None  # the same memory, if the kernels can work on it
-
-
-def _adam(sqrt: Callable[[Any], Any]) -> Callable[..., Any]:
-    """The update, for torch tensors or SIMD vectors."""
-
-    def update(
-        weight: Any, mean: Any, square: Any, average: Any, gradient: Any, rates: Any, decay: Any
-    ) -> Any:
-        step_size, square_correction, share = rates
-        gradient = gradient + decay * weight
-        mean = _BETA_1 * mean + (1 - _BETA_1) * gradient
-        square = _BETA_2 * square + (1 - _BETA_2) * gradient * gradient
-        weight = weight - step_size * mean / (sqrt(square * square_correction) + _EPSILON)
-        return weight, mean, square, average + share * (weight - average)
-
-    return update
-
-
-def _rates(step: Any, learning_rate: float) -> tuple[Any, Any, Any]:
-    share = _AVERAGE_POWER / (step + _AVERAGE_POWER - 1)
-    return learning_rate / (1 - _BETA_1**step), 1 / (1 - _BETA_2**step), share
-
-
-_update_tensors, _update_vectors, _row_rates = _adam(torch.sqrt), inlined(_adam(simd.sqrt)), inlined(_rates)
+    def update_rows(self, gradient: Tensor, lr: float, decay: float) -> None:
+        if self.addresses is not None:
+            rows, values = rows_and_values(gradient, 0) if gradient.is_sparse else (self.height, gradient)
+            return in_numba.update_rows(self.addresses, rows, values, lr, decay)
+        self.clock, state = None, self.state
+        if gradient.is_sparse:
+            return in_torch.update_rows(state, gradient._indices()[0], gradient._values(), lr, decay)
+        if gradient.dim() < 2:
+            state, gradient = State._make([*(part[None] for part in state[:-1]), state.step]), gradient[None]
+        in_torch.update_rows(state, *rows_and_values(gradient, self.height), lr, decay)
 
 
 class LazyAdam(Optimizer):
@@ -80,11 +71,11 @@ class LazyAdam(Optimizer):
         if not (lr >= 0 and weight_decay >= 0):
             raise ValueError(f"lr and weight_decay must be 0 or more, not {lr} and {weight_decay}")
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
-        self._views: dict[Tensor, _Views] = {}
+        self._bound: dict[Tensor, _Bound] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._views = {}
+        self._bound = {}
 
     @property
     def parameters(self) -> list[Tensor]:
@@ -94,14 +85,8 @@ class LazyAdam(Optimizer):
         """Apply the gradients, and clear them."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        threads = thread_count()
         for group in self.param_groups:
-            settings = float(group["lr"]), float(group["weight_decay"])
-            for parameter in group["params"]:
-                if (gradient := parameter.grad) is not None:
-                    parameter.grad = None
-                    _update(self._views_of(parameter), gradient.detach(), settings, threads)
-                    increment_version(parameter)
+            self._step_group(group["params"], float(group["lr"]), float(group["weight_decay"]))
         return loss
 
     @contextmanager
@@ -109,7 +94,7 @@ class LazyAdam(Optimizer):
         """Within this block the parameters hold their running averages, which predict better."""
         weights = {parameter: parameter.data for parameter, state in self.state.items() if state}
         for parameter in weights:
-            parameter.data = self.state[parameter]["average"].view_as(parameter)
+            parameter.data = self.state[parameter]["average"]
         try:
             yield
         finally:
@@ -117,97 +102,48 @@ class LazyAdam(Optimizer):
                 parameter.data = weight
 
     def tensors(self) -> dict[str, Tensor]:
-        """The whole state, weights included. Copy into these tensors to restore it."""
+        """The whole state, weights included. To restore it, copy into these tensors before the next step."""
+        self._bound = {}
         return {
             f"{name}.{number}": part
             for number, parameter in enumerate(self.parameters)
-            for name, part in self._views_of(parameter).tensors._asdict().items()
+            for name, part in _Bound(parameter, self.state[parameter]).state._asdict().items()
         }
 
-    def _views_of(self, parameter: Tensor) -> _Views:
-        views = self._views.get(parameter)
-        if views is None or views.address != parameter.data_ptr():
-            weight = parameter.detach().view(len(parameter) if parameter.dim() > 1 else 1, -1)
-            state = self.state[parameter]
-            if not state:
-                state.update(mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
-                state.update(average=weight.clone(), step=weight.new_zeros(len(weight), 1))
-            for name, part in state.items():
-                state[name] = part.to(weight.device, torch.float32 if name == "step" else weight.dtype)
-            tensors = _State(weight, state["mean"], state["square"], state["average"], state["step"])
-            native = weight.is_cpu and all(t.dtype == torch.float32 and t.is_contiguous() for t in tensors)
-            arrays = _State(*(part.numpy() for part in tensors)) if native else None
-            views = self._views[parameter] = _Views(parameter.data_ptr(), tensors, arrays)
-        return views
+    def _step_group(self, parameters: list[Tensor], lr: float, decay: float) -> None:
+        together: dict[tuple, tuple[list[State], list[Tensor]]] = defaultdict(lambda: ([], []))
+        for parameter in parameters:
+            if (gradient := parameter.grad) is None:
+                continue
+            parameter.grad, bound = None, self._bound.get(parameter)
+            if bound is None or bound.place != _place(parameter):
+                bound = self._bound[parameter] = _Bound(parameter, self.state[parameter])
+            if gradient.requires_grad:
+                gradient = gradient.detach()
+            if gradient.is_sparse and not gradient.sparse_dim() == 1 < gradient.dim():
+                gradient = gradient.to_dense()  # It lists single numbers, not rows.
+            if bound.clock is None or gradient.is_sparse:
+                bound.update_rows(gradient, lr, decay)
+            else:
+                bound.clock += 1
+                states, gradients = together[bound.clock, parameter.dtype, parameter.device]
+                states.append(bound.state)
+                gradients.append(gradient.contiguous())
+            increment_version(parameter)
+        for (step, *_), (states, gradients) in together.items():
+            in_torch.update_together(states, gradients, step, lr, decay)
 
 
-def _update(views: _Views, gradient: Tensor, settings: tuple[float, float], threads: int) -> None:
-    height, width = views.tensors.weight.shape
-    rows, values = rows_and_values(gradient, height)
-    if views.arrays is None:
-        return _update_rows_in_torch(views.tensors, rows, values.reshape(-1, width), *settings)
-    arrays = np.ascontiguousarray(rows.numpy()), np.ascontiguousarray(values.numpy()).reshape(-1, width)
-    if threads > 1 and values.numel() >= _THREADED_WEIGHTS:
-        _update_rows_on_threads(views.arrays, *arrays, *settings, threads)
-    else:
-        _update_rows_alone(views.arrays, *arrays, *settings, 0, rows.shape[0])
+def _place(parameter: Tensor) -> tuple:
+    """What changes when `Module.to` or the like replaces a parameter's data."""
+    return parameter.data_ptr(), parameter.shape
 
 
 def rows_and_values(gradient: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     """The distinct rows that a gradient holds, out of `rows`, and its values there."""
     if not gradient.is_sparse:
-        return _all_rows(rows, gradient.device), gradient
+        return torch.arange(rows, device=gradient.device), gradient
     # Autograd forgets that a gradient was coalesced, and coalescing copies it.
     if not gradient.is_cpu or not np.diff(np.sort(gradient._indices().numpy()[0])).all():
         gradient = gradient.coalesce()
     return gradient._indices()[0], gradient._values()
-
-
-@lru_cache(64)
-def _all_rows(count: int, device: torch.device) -> Tensor:
-    return torch.arange(count, device=device)
-
-
-def _update_rows_in_torch(state: _State, rows: Tensor, values: Tensor, rate: float, decay: float) -> None:
-    state.steps[rows] += 1
-    rates = [part.to(values.dtype) for part in _rates(state.steps[rows].double(), rate)]
-    updated = _update_tensors(*(part[rows] for part in state[:4]), values, rates, decay)
-    for part, new in zip(state[:4], updated, strict=True):
-        part[rows] = new
-
-
-@inner_kernel
-def _update_rows(
-    state: _State, rows: np.ndarray, values: np.ndarray, rate: float, decay: float, first: int, end: int
-) -> None:
-    for item in range(first, end):
-        row = rows[item]
-        state.steps[row, 0] += 1
-        rates = _row_rates(np.float64(state.steps[row, 0]), rate)
-        for column in range(0, values.shape[1], LANES):
-            weight, mean, square, average = _update_vectors(
-                load(state.weight, row, column),
-                load(state.mean, row, column),
-                load(state.square, row, column),
-                load(state.average, row, column),
-                load(values, item, column),
-                rates,
-                decay,
-            )
-            store(state.weight, row, column, flush(weight))
-            store(state.mean, row, column, flush(mean))
-            store(state.square, row, column, flush(square))
-            store(state.average, row, column, flush(average))
-
-
-_update_rows_alone = fixed_types(_update_rows)
-
-
-@fixed_types
-@parallel_kernel
-def _update_rows_on_threads(
-    state: _State, rows: np.ndarray, values: np.ndarray, rate: float, decay: float, parts: int
-) -> None:
-    for part in prange(parts):
-        first, end = len(rows) * np.int64(part) // parts, len(rows) * np.int64(part + 1) // parts
-        _update_rows(state, rows, values, rate, decay, first, end)

@@ -9,8 +9,8 @@ import torch
 from cases import graph_of, random_forest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from operations import Operations
 from torch.nn.functional import batch_norm, dropout
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from dgl_treelstm.nn.accelerate import accelerate
 
@@ -272,20 +272,12 @@ def test_data_may_lie_on_a_device_that_dgl_lacks():
 
 
 def test_the_work_is_linear_in_the_nodes():
-    class Elements(TorchDispatchMode):
-        count = 0
-
-        def __torch_dispatch__(self, operation, types, arguments, options=None):
-            result = operation(*arguments, **options or {})
-            self.count += result.numel() if isinstance(result, torch.Tensor) and not operation.is_view else 0
-            return result
-
     counts = []
     for size in 40, 160:
         comb = [(node, (node - 1) // 2 * 2) for node in range(1, size)]
-        with Elements() as elements:
+        with Operations() as operations:
             outcome(accelerate(graph_of(comb, size)), attention)
-        counts.append(elements.count)
+        counts.append(operations.elements)
     assert 3.5 < counts[1] / counts[0] < 4.5
 
 
