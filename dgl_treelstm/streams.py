@@ -58,8 +58,11 @@ class _Borrowed(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._pending or self._file.read(len(buffer))
-        data = data.encode() if isinstance(data, str) else data
+        try:
+            data = self._pending or self._file.read(len(buffer))
+            data = data.encode() if isinstance(data, str) else data
+        except UnicodeError as error:
+            raise ValueError(f"cannot be read ({error}). Open it with its own encoding") from None
         data, self._pending = data[: len(buffer)], data[len(buffer) :]
         buffer[: len(data)] = data
         return len(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -46,7 +47,14 @@ def read_trees(
             each error instead.
         {options}
     """
-    return list(iter_trees(path, format, encoding=encoding, skip_faulty=skip_faulty, **options))
+    # Trees hold no cycles, and the collector would spend a quarter of the time looking for some.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return list(iter_trees(path, format, encoding=encoding, skip_faulty=skip_faulty, **options))
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 read_trees.__doc__ = (read_trees.__doc__ or "").format(
@@ -121,6 +129,8 @@ def write_trees(
     if format not in FORMATS or not (writer := FORMATS[format].writer):
         writable = ", ".join(name for name in FORMATS if FORMATS[name].writer)
         raise ValueError(f"{place}cannot write format={format!r}. Use one of {writable}")
+    if isinstance(path, io.RawIOBase | io.BufferedIOBase) or not (place or hasattr(path, "write")):
+        raise ValueError(f"expected a path or a file that is open for text, not a {type(path).__name__}")
     if isinstance(trees, Tree | Pair):
         raise ValueError(f"expected a list of trees, got one {type(trees).__name__}: put it in a list")
     options, is_own, previous = options_for(format, {"column": column}), partial(_holds, format), None

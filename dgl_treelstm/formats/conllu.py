@@ -5,26 +5,27 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from sys import intern
 
-from ..streams import MAX_LINE, blocks, excerpt
+from ..streams import MAX_LINE, blocks, excerpt, located
+from ..trees.columns import Fields
 from ..trees.shape import MAX_NODES, join_heads
 from ..trees.source import Source
 from ..trees.tree import Tree, parsed_tree
+from .conllu_arrays import NOT_A_WORD, Values, Words, words_of
 
 FIELDS = ("lemma", "upos", "xpos", "feats", "deprel")
-SENTENCE_ID = re.compile(r"^[ \t]*#[ \t]*sent_id[ \t]*=[ \t]*(.*\S)", re.MULTILINE)
-NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+\t")  # A range such as 1-2, or an empty node such as 8.1.
+SENTENCE_ID = re.compile(r"#[^\S\n]*sent_id[^\S\n]*=[^\S\n]*(.*\S)")
 
 _SHAPE = "Give each word ten tab-separated columns, and end each sentence with a blank line"
 _NAME_THE_COLUMNS = (
     "If the columns differ from CoNLL-U's, name them in a first line `# global.columns = ID FORM ...`"
 )
-_BLANK_LINES = re.compile(r"(\n(?:[ \t]*\n)+)")
-_COMMENTS = re.compile(r"(?:#.*\n)*")
-_COLUMNS = re.compile(r"#[ \t]*global\.columns[ \t]*=(.*)")
-_IDS = [str(number) for number in range(1, 1000)]
-_PARENT_OF_HEAD = {str(head): head - 1 for head in range(1000)}
+_PARAGRAPH = re.compile(r"^[ \t]*[^ \t\n].*(?:\n[ \t]*[^ \t\n].*)*", re.MULTILINE)
+_UP_TO_LAST_GAP = re.compile(r"(?s).*\n[ \t]*\n")
+_NO_WORD_ROW = re.compile(rf"\s*#|{NOT_A_WORD}")
+_HEAD = re.compile(r" *-?[0-9]{1,18} *")
+_REMEMBERED_VALUES = 200_000
+_COLUMNS = re.compile(r"#[^\S\n]*global\.columns\s*=(.*)")
 
 
 @dataclass(frozen=True)
@@ -58,80 +59,97 @@ class Layout:
         return cls(names)
 
 
-class _Values(dict[str, str | None]):
-    """Each cell's value: one string for all that are equal, and None for a blank."""
+class _Reader:
+    """Reads a file's sentences, a run of them at a time."""
 
-    def __missing__(self, cell: str) -> str | None:
-        if len(self) > 100_000:
-            self.clear()
-        value = self[cell] = None if cell in ("_", "") else cell
-        return value
+    def __init__(self, column: str) -> None:
+        self._column, self._layout, self._values = column, Layout(), Values()
+        self.line = 1
+        self._header = ""  # Comments on the whole file go with the next sentence.
+
+    def read(self, run: str) -> Iterator[Tree]:
+        line = self.line
+        if len(self._values) > _REMEMBERED_VALUES:
+            self._values = Values()
+        is_plain = self._layout == Layout() and not self._header
+        if (
+            is_plain
+            and run.endswith("\n\n")
+            and len(run) < MAX_NODES
+            and (words := words_of(run, self._values))
+        ):
+            self.line += words.line_count
+            return self._from_arrays(line, words)
+        self.line += run.count("\n")
+        return self._line_by_line(line, run)
+
+    def _from_arrays(self, first_line: int, words: Words) -> Iterator[Tree]:
+        lemma, upos, xpos, feats, deprel = (words.fields[name] for name in FIELDS)
+        spans = map(slice, [0, *words.ends], words.ends)
+        for text, line, span in zip(words.texts, words.lines, spans, strict=True):
+            parents = join_heads(words.parents[span]) if words.has_several_roots else words.parents[span]
+            fields = {
+                "lemma": lemma[span],
+                "upos": upos[span],
+                "xpos": xpos[span],
+                "feats": feats[span],
+                "deprel": deprel[span],
+            }
+            yield self._tree(parents, words.forms[span], fields, text, first_line + line)
+
+    def _line_by_line(self, line: int, run: str) -> Iterator[Tree]:
+        start = 0
+        for paragraph in _PARAGRAPH.finditer(run):
+            text, line = paragraph[0], line + run.count("\n", start, start := paragraph.start())
+            name = _sentence_id(text)
+            with located(f"line {line}, sentence {name}" if name else f"line {line}"):
+                self._layout = Layout.declared(text) or self._layout
+                rows = [row for row in text.split("\n") if not _NO_WORD_ROW.match(row)]
+                if not rows and name is None:
+                    self._header += text + "\n\n"
+                    continue
+                parents, forms, fields = self._columns(rows)
+            text, self._header = self._header + text, ""
+            yield self._tree(parents, forms, fields, text, line)
+
+    def _columns(self, rows: list[str]) -> tuple[list[int], list[str], Fields]:
+        if not rows:
+            raise ValueError("the sentence has no words. Add them, or remove its comments")
+        cells = [cell for word, row in enumerate(rows, 1) for cell in _row_cells(row, word, self._layout)]
+        width = len(self._layout.names)
+        columns = {name: cells[position::width] for name, position in self._layout.positions.items()}
+        if "" in columns["form"]:
+            raise ValueError(
+                f"word {columns['form'].index('') + 1} has an empty form. Write _ for a missing one"
+            )
+        fields = {name: self._values.others(columns.get(name, ["_"] * len(rows))) for name in FIELDS}
+        return parents_of(columns["head"]), self._values.forms(columns["form"]), fields
+
+    def _tree(self, parents: list[int], forms: list[str], fields: Fields, text: str, line: int) -> Tree:
+        tree = parsed_tree(
+            parents, forms, fields, Source("conllu", None, line, self._column, None, (text, self._layout))
+        )
+        tree.name, tree.node_targets, tree.dependency = _sentence_id(text), fields[self._column].copy(), True
+        return tree
 
 
 def read(stream: io.BufferedReader, encoding: str, column: str = "upos") -> Iterator[Tree]:
-    layout, values, header = Layout(), _Values(), ""
-    for line, text in _paragraphs(blocks(stream, encoding)):
-        name = match[1] if (match := _sentence_id(text)) else None
-        try:
-            if "global.columns" in text:
-                layout = Layout.declared(text) or layout
-            cells = _word_cells(text, layout)
-            if not cells and name is None:
-                header += text + "\n\n"  # Comments on the whole file go with the next sentence.
-                continue
-            source = Source("conllu", None, line, column, None, (header + text, layout))
-            tree = _tree(cells, layout, values, source)
-        except ValueError as error:
-            raise ValueError(f"line {line}{f', sentence {name}' if name else ''}: {error}") from None
-        tree.name, tree.node_targets, tree.dependency = name, tree.fields[column].copy(), True
-        header = ""
-        yield tree
+    reader, held, length = _Reader(column), list[str](), 0
+    for block in blocks(stream, encoding):
+        if match := _UP_TO_LAST_GAP.match(block):
+            yield from reader.read("".join([*held, match[0]]))
+            held, length, block = [], 0, block[match.end() :]
+        held.append(block)
+        if (length := length + len(block)) > MAX_LINE:
+            raise ValueError(
+                f"line {reader.line}: a sentence passes the limit of {MAX_LINE:,} characters. {_SHAPE}"
+            )
+    yield from reader.read("".join(held).rstrip("\n") + "\n\n")
 
 
-def _sentence_id(text: str) -> re.Match[str] | None:
-    at = text.find("sent_id")
-    return None if at < 0 else SENTENCE_ID.search(text, text.rfind("\n", 0, at) + 1)
-
-
-def _paragraphs(text: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """What stands between blank lines, and where each starts."""
-    line, held, length, tail = -1, list[str](), 0, "\n\n"
-    for block in text:
-        *parts, rest = _BLANK_LINES.split(tail + block)
-        if parts:
-            parts[0], held, length = "".join([*held, parts[0]]), [], 0
-        for paragraph, gap in zip(parts[::2], parts[1::2], strict=True):
-            if paragraph:
-                yield line, paragraph
-            line += paragraph.count("\n") + gap.count("\n")
-        # A gap may go on in the next block.
-        kept = rest.rstrip(" \t\n")
-        tail = rest[len(kept) :]
-        if not kept and not length:
-            tail, line = "\n\n" + tail.removeprefix("\n\n"), line - 2
-        held.append(kept)
-        if (length := length + len(kept)) + len(tail) > MAX_LINE:
-            raise ValueError(f"line {line}: a sentence passes the limit of {MAX_LINE:,} characters. {_SHAPE}")
-    if length:
-        yield line, "".join(held) + tail.partition("\n")[0]
-
-
-def _word_cells(text: str, layout: Layout) -> list[str]:
-    """The cells of the ordinary words, row after row."""
-    width = len(layout.names)
-    rows = text[_COMMENTS.match(text).end() :]  # type: ignore[union-attr]
-    size = rows.count("\n") + 1
-    if size <= min(len(_IDS), MAX_NODES):
-        # Most sentences are nothing but whole rows, numbered 1, 2, 3, and can be cut up in one call.
-        cells = rows.replace("\n", "\t").split("\t")
-        if len(cells) == size * width and cells[::width] == _IDS[:size]:
-            return cells
-    cells = []
-    for row in rows.split("\n"):
-        if row.lstrip().startswith("#") or NOT_A_WORD.match(row):
-            continue
-        cells += _row_cells(row, len(cells) // width + 1, layout)
-    return cells
+def _sentence_id(text: str) -> str | None:
+    match = SENTENCE_ID.search(text)
+    return match[1] if match else None
 
 
 def _row_cells(row: str, word: int, layout: Layout) -> list[str]:
@@ -149,27 +167,10 @@ def _row_cells(row: str, word: int, layout: Layout) -> list[str]:
     return (cells + ["_"] * width)[:width]
 
 
-def _tree(cells: list[str], layout: Layout, values: _Values, source: Source) -> Tree:
-    if not cells:
-        raise ValueError("the sentence has no words. Add them, or remove its comments")
-    width, at, value = len(layout.names), layout.positions, values.__getitem__
-    forms = list(map(intern, cells[at["form"] :: width]))
-    if "" in forms:
-        raise ValueError(f"word {forms.index('') + 1} has an empty form. Write _ for a missing one")
-    fields = {
-        name: list(map(value, cells[at[name] :: width])) if name in at else [None] * len(forms)
-        for name in FIELDS
-    }
-    return parsed_tree(parents_of(cells[at["head"] :: width]), forms, fields, source)
-
-
 def parents_of(heads: list[str]) -> list[int]:
-    try:
-        return join_heads(list(map(_PARENT_OF_HEAD.__getitem__, heads)))
-    except KeyError:
-        for word, head in enumerate(heads, 1):
-            if not re.fullmatch(r" *-?[0-9]{1,18} *", head):
-                raise ValueError(
-                    f"word {word} has head {excerpt(head)}. Parse the sentence, or give the head's number"
-                ) from None
-        return join_heads([int(head) - 1 for head in heads])
+    for word, head in enumerate(heads, 1):
+        if not _HEAD.fullmatch(head):
+            raise ValueError(
+                f"word {word} has head {excerpt(head)}. Parse the sentence, or give the head's number"
+            )
+    return join_heads([int(head) - 1 for head in heads])

@@ -1,11 +1,12 @@
 """Write CoNLL-U. A sentence that was read from it comes back whole, with only its changes filled in."""
 
 import re
+from numbers import Integral
 from typing import Any
 
 from ..streams import excerpt
 from ..trees.tree import Tree
-from .conllu import FIELDS, NOT_A_WORD, SENTENCE_ID, Layout, parents_of
+from .conllu import FIELDS, SENTENCE_ID, Layout, parents_of
 
 _UNSAFE = re.compile(r"[\t\n\r]")
 _TEXT = re.compile(r"#\s*text\s*=")
@@ -20,9 +21,7 @@ class _Sentence:
         self.lines = [
             line.split("\t") if line.lstrip()[:1].isdecimal() else [line] for line in text.split("\n")
         ]
-        self.words = [
-            cells for cells in self.lines if len(cells) > 1 and not NOT_A_WORD.match(cells[0] + "\t")
-        ]
+        self.words = [cells for cells in self.lines if len(cells) > 1 and cells[0].strip().isdecimal()]
         self.is_pruned = False
 
     def get(self, cells: list[str], column: str) -> str:
@@ -79,7 +78,7 @@ class _Sentence:
             raise ValueError(f"conllu cannot hold the spaces around {excerpt(name)}. Remove them")
         new = [] if name is None else [[f"# sent_id = {name}"]]
         for at, cells in enumerate(self.lines):
-            match = SENTENCE_ID.match(cells[0])
+            match = SENTENCE_ID.match(cells[0].lstrip())
             if match or len(cells) > 1:
                 if not match or match[1] != name:
                     self.lines[at : at + bool(match)] = new
@@ -90,9 +89,7 @@ def serialize(tree: Tree, previous: Tree | None, column: str | None = None) -> s
     source = tree.source if tree.source and tree.source.format == "conllu" else None
     sentence = _sentence_of(tree)
     sentence.rename(tree.name)
-    targets = tree.node_targets
-    if tree.source and targets == tree.source.nodes:
-        targets = None  # A pruner notes the nodes' old numbers there.
+    targets = None if _has_old_numbers(tree) else tree.node_targets
     column = column or (source and source.column) or "upos"
     as_read = sentence.column(column)
     for name in FIELDS:
@@ -115,6 +112,14 @@ def serialize(tree: Tree, previous: Tree | None, column: str | None = None) -> s
     if sentence.layout != _layout_of(previous) and not Layout.declared(text):
         text = f"# global.columns = {' '.join(sentence.layout.names).upper()}\n{text}"
     return text
+
+
+def _has_old_numbers(tree: Tree) -> bool:
+    """Whether the node targets are what a pruner notes there: each word's number in the whole sentence."""
+    numbers = tree.node_targets or []
+    if not tree.dependency or (tree.source and tree.source.nodes is None):
+        return False
+    return all(isinstance(number, Integral) for number in numbers) and numbers == sorted(set(numbers))
 
 
 def _layout_of(tree: Tree | None) -> Layout:

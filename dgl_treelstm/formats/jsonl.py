@@ -28,6 +28,8 @@ def read(stream: io.BufferedReader, encoding: str) -> Iterator[Tree | Pair]:
                 record = _record(line)
                 item = _item(record)
             item.source = Source("jsonl", None, number, None, _missing_target(record), line)
+            if isinstance(item, Tree) and item.node_targets is None:
+                item.source.missing_node_targets = _missing_node_targets(record, len(item))
             yield item
 
 
@@ -126,6 +128,16 @@ def _missing_target(record: dict[str, Any]) -> str | None:
     return f'it has no "target" but has {keys}: rename the key that holds the target to "target"'
 
 
+def _missing_node_targets(record: dict[str, Any], size: int) -> str | None:
+    for key, value in record.items():
+        if key not in _KEYS and isinstance(value, list) and len(value) == size:
+            return (
+                f'it has no "node_targets" but has {json.dumps(key[:40])}, with an item for each node: '
+                'if those are the targets, rename the key to "node_targets"'
+            )
+    return None
+
+
 def _item(record: dict[str, Any]) -> Tree | Pair:
     if "pair" not in record or "parents" in record or "tree" in record:
         return _tree(record)
@@ -144,8 +156,7 @@ def _item(record: dict[str, Any]) -> Tree | Pair:
 
 def _tree(record: dict[str, Any]) -> Tree:
     if "parents" in record and "labels" in record:
-        parents = _list_of(record, "parents", {int, type(None)}, "whole numbers, -1 or null for the root")
-        parents = [-1 if parent is None else parent for parent in parents]
+        parents = _parents(record)
         labels = _list_of(record, "labels", _SCALARS, "strings or numbers")
     elif isinstance(record.get("tree"), str):
         with located('in "tree"'):
@@ -160,6 +171,14 @@ def _tree(record: dict[str, Any]) -> Tree:
     _, target, node_targets, features, fields, dependency = map(record.get, _ANNOTATIONS)
     features = _sparse(features) if isinstance(features, dict) else features
     return Tree(parents, labels, _name(record), target, node_targets, features, fields, bool(dependency))
+
+
+def _parents(record: dict[str, Any]) -> list[int]:
+    parents = _list_of(record, "parents", {int, float, type(None)}, "whole numbers, -1 or null for the root")
+    if set(map(type, parents)) == {int}:
+        return parents
+    # pandas writes 1.0 for 1 in a column that has a null. Tree refuses a real fraction.
+    return [-1 if parent is None else parent if parent % 1 else int(parent) for parent in parents]
 
 
 def _name(record: dict[str, Any]) -> str | None:

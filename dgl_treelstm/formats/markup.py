@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from sys import intern
 
+from ..streams import MAX_LINE
 from ..trees.columns import filled_in
 from ..trees.tree import MAX_NODES, Tree, parsed_tree
 
@@ -17,6 +18,7 @@ class Elements:
         self._fields: dict[str, dict[int, str]] = defaultdict(dict, text={})
         self._open: list[int] = [-1]
         self._texts: list[list[str]] = [[]]
+        self._characters = 0
 
     def start(self, tag: str, attributes: Iterable[tuple[str, str]]) -> None:
         if (node := len(self._labels)) == MAX_NODES:
@@ -24,18 +26,25 @@ class Elements:
         self._parents.append(self._open[-1])
         self._labels.append(intern(tag))
         for name, value in attributes:
+            self._count(value)
             self._fields["@text" if name == "text" else name].setdefault(node, value)
         self._texts[-1].append(" ")
         self._open.append(node)
         self._texts.append([])
 
     def text(self, text: str) -> None:
+        self._count(text)
         self._texts[-1].append(text)
 
     def end(self) -> None:
         node = self._open.pop()
         if text := " ".join("".join(self._texts.pop()).split()):
             self._fields["text"][node] = text
+
+    def _count(self, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > MAX_LINE:
+            raise ValueError(f"over the limit of {MAX_LINE:,} characters of text. Split the document")
 
     def tree(self, target: str | None) -> Tree:
         """The tree, with the attribute `target` as its node targets and not as a field."""

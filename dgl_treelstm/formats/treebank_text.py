@@ -9,7 +9,7 @@ _UP_TO_LAST_TREE = re.compile(r"(?s).*\n(?=\S)")
 _TREE_START = re.compile(r"(?<=\n)(?=\S)")
 _NUMBER = r"^[ ]*(?P<number>[0-9][0-9.:_-]*)\t+(?=[ ]*\()"
 _HEADER = r"^\*x\*.*"  # Treebank-3's copyright box, which has a (C) in it.
-_ELEMENT = r"<(?P<element>\w+)[^<>\n]*>(?![ \t]*\()[^<>\n]*</(?P=element)>"
+_ELEMENT = r"<(?P<element>\w+)[^<>\n]*>(?![ \t]*\([^\s()]*[\s(])[^<>\n]*</(?P=element)>"
 _TAG = r"<[/!?]?[A-Za-z-][^<>\n]*>"
 _NO_TREE = re.compile("|".join([_NUMBER, _HEADER, _ELEMENT, _TAG]), re.MULTILINE)
 _NUMBERED_LINE = re.compile(r"\n[ ]*[0-9]")
@@ -97,13 +97,12 @@ def _whole_trees(blocks: Iterable[str]) -> Iterator[str]:
     """The same text, cut where a line starts at the margin, as a tree's first line does."""
     held = ""
     for block in blocks:
-        held += block
+        end = 0
         if match := _UP_TO_LAST_TREE.match(held):
             end = match.end()
         elif len(held) > _LONGEST_HELD:
             end = held.rfind("\n") + 1 or len(held) - held.endswith("\\")
-        else:
-            continue
-        yield held[:end]
-        held = held[end:]
+        if end:
+            yield held[:end]
+        held = held[end:] + block
     yield held

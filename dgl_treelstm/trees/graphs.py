@@ -78,7 +78,7 @@ def from_networkx(
     parents = np.full(len(graph), -1)
     for node, siblings in children.items():
         parents[[number[child] for child in siblings]] = number[node]
-    labels = [graph.nodes[node].get(label, node) for node in sorted(graph, key=number.__getitem__)]
+    labels = [graph.nodes[node].get(label, str(node)) for node in sorted(graph, key=number.__getitem__)]
     return Tree(parents, labels, graph.graph.get("name") or None, graph.graph.get("target"))
 
 

@@ -36,6 +36,12 @@ class Nested:
         self.root: _Item = (root, None, 0)
         self.target = None if target is None else wrapper.get(target, keys.get(target))
         self._children = [children] if isinstance(children, str) else children and list(children)
+        if self._children and not keys.keys() & set(self._children):
+            for key, value in keys.items():
+                if _nests(value) and isinstance(value[0], Mapping) and label in value[0]:
+                    raise ValueError(
+                        f"the root has no key {children!r} for its children. They seem to be under {key!r}"
+                    )
         self._label = label
         self._no_fields = {label, target}
         self._seen: set[int] = set()

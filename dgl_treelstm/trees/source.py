@@ -14,6 +14,7 @@ class Source:
         line: where the tree starts, in formats that hold several trees in a file.
         column: the conllu column that `node_targets` came from.
         missing_target: why the tree lacks a target that was probably meant to be there.
+        missing_node_targets: the same for node targets.
         original: what the format's writer needs to give the input back.
         nodes: for a tree that was cut down, each node's number in the tree as it was read.
     """
@@ -25,6 +26,7 @@ class Source:
     missing_target: str | None = None
     original: Any = field(default=None, repr=False)
     nodes: list[int] | None = field(default=None, repr=False)
+    missing_node_targets: str | None = None
 
     def __str__(self) -> str:
         place = self.file or f"{self.format} text"

@@ -67,7 +67,7 @@ def test_what_cannot_be_held_is_refused(format, tree):
         written([tree], format)
 
 
-@pytest.mark.parametrize("root", ["-1", "null"])
+@pytest.mark.parametrize("root", ["-1", "null", "-1.0"])
 def test_jsonl_keeps_the_users_numbering(root):
     (tree,) = read(f'{{"parents": [2, 2, {root}], "labels": [7, 0.5, "r"], "id": 3}}', "jsonl")
     assert (tree.parents, tree.labels) == ([2, 2, -1], ["7", "0.5", "r"])
@@ -89,6 +89,7 @@ def test_jsonl_holds_every_field(target):
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
         ('{"parents": [-1]}', "needs the keys"),
         ('{"parents": [-1, true], "labels": [1, 2]}', "whole numbers"),
+        ('{"parents": [-1, 0.5], "labels": [1, 2]}', "whole numbers"),
         ('{"parents": [-1, 0], "labels": "ab"}', "must be a list"),
         ('{"parents": [-1], "labels": [null]}', "item 0"),
         ('{"parents": [-1, 1], "labels": [1, 2]}', "cycle"),

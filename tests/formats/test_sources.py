@@ -69,6 +69,12 @@ def test_a_misnamed_target_is_noted():
     assert others == [None, None]
 
 
+def test_misnamed_node_targets_are_noted():
+    text = '{"tree": "(a b)", "tags": [1, 2]}\n{"tree": "(a b)", "words": ["b"]}'
+    misnamed, other = (tree.source.missing_node_targets for tree in read(text, "jsonl"))
+    assert ('"tags"' in misnamed, other) == (True, None)
+
+
 def test_a_stray_file_beside_class_folders_is_named(tmp_path):
     make_files(tmp_path, {"pos/1.mrg": "(a b)", "neg/1.mrg": "(a b)", "notes.txt": ""})
     assert ["notes.txt" in tree.source.missing_target for tree in read_trees(tmp_path)] == [True, True]

@@ -62,6 +62,21 @@ def test_conllu_comes_back_whole_and_knows_its_lines(block, monkeypatch):
     assert [tree.source.line for tree in trees + spaced] == [3, 15, 19, 3, 17, 21]
 
 
+def outcome(text):
+    try:
+        return [(tree, tree.name, tree.fields, tree.source.line) for tree in read(text, "conllu")]
+    except ValueError as error:
+        return str(error).partition("sample")[2]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.integers(0, 400), st.integers(0, 2), st.text("0127\t\n_-.#é \0", max_size=2))
+def test_plain_conllu_reads_as_it_does_line_by_line(at, removed, added):
+    text = SENTENCE + TWO_ROOTS
+    text = text[:at] + added + text[at + removed :] + TWO_ROOTS
+    assert outcome(text) == outcome(text[:-1] + " \n")  # A space in the last gap makes all of it not plain.
+
+
 def test_several_roots_make_one_tree():
     assert read(TWO_ROOTS, "conllu")[0].parents == [2, 2, -1]
 

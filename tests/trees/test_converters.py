@@ -86,6 +86,8 @@ def test_nested_faults():
         from_nested(shared, "args", "op")
     with pytest.raises(ValueError, match=r"no key 'Op'.*'op'"):
         from_nested({"op": "x"}, "args", "Op")
+    with pytest.raises(ValueError, match="seem to be under 'args'"):
+        from_nested({"op": "-", "args": [{"op": "x"}]}, "arg", "op")
 
 
 def test_no_converter_recurses():
