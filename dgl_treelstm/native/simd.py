@@ -90,6 +90,22 @@ def masked_store(builder: Any, value: Any, address: Any, mask: Any) -> None:
     )
 
 
+def prefetch_line(builder: Any, address: Any) -> None:
+    """Emit a hint to bring a cache line near. Any address will do."""
+    address = builder.bitcast(address, ir.IntType(8).as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, INT32(0), INT32(3), INT32(1)])
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Say that `matrix[row, column : column + LANES]` will be loaded soon."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        prefetch_line(builder, _locate(context, builder, signature, args)[0])
+
+    return types.void(matrix, types.int64, types.int64), emit
+
+
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column : column + LANES]`, with zeros past the end of the row.

@@ -11,7 +11,7 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from .simd import FLOAT, INT64, lanes_below, masked_load, masked_store, shuffle, splat
+from .simd import FLOAT, INT64, lanes_below, masked_load, masked_store, prefetch_line, shuffle, splat
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_AVX2 = "+avx2" in _FEATURES
@@ -92,15 +92,23 @@ def _outer_vectors(emit: _Emitter, height: int, vectors: int, *args: Any) -> Non
         for row, totals in zip(row_numbers, sums, strict=True)
         for vector, total in enumerate(totals)
     ]
-    with builder.if_then(emit.is_given(start)):
-        for total, row, column, mask in places:
-            builder.store(emit.load(emit.at(start, row, column), mask), total)
+    for _, row, column, _ in places:
+        prefetch_line(builder, emit.at(out, row, column))
+    # Fetch what the tiles below will read of `left`: the next rows, or the next line of each column.
+    step = builder.extract_value(left, 2)
+    by_rows = builder.icmp_signed("==", step, INT64(1))
+    ahead = emit.at(left, builder.select(by_rows, INT64(height), INT64(16)))
+    pace = builder.select(by_rows, INT64(height), step)
     with cgutils.for_range(builder, depth) as loop:
+        prefetch_line(builder, builder.gep(ahead, [builder.mul(loop.index, pace)]))
         rights = [emit.load(emit.at(right, loop.index, WIDTH * n), mask) for n, mask in enumerate(masks)]
         for row, totals in zip(row_numbers, sums, strict=True):
-            entry = builder.load(emit.at(left, row, loop.index, builder.extract_value(left, 2)))
+            entry = builder.load(emit.at(left, row, loop.index, step))
             for total, vector in zip(totals, rights, strict=True):
                 emit.add_product(total, splat(builder, entry, WIDTH), vector)
+    with builder.if_then(emit.is_given(start)):
+        for total, row, column, mask in places:
+            builder.store(builder.fadd(builder.load(total), emit.load(emit.at(start, row, column), mask)), total)
     for total, row, column, mask in places:
         emit.store(builder.load(total), emit.at(out, row, column), mask)
 

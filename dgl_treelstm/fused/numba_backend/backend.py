@@ -62,6 +62,7 @@ class NumbaBackend(Passes):
         self.heights = [group.operands + group.terms + group.steps + group.given for group in self.groups]
         self.forget_rows = max([group.bias_term - 3 * group.feature_rows for group in self.groups])
         self.states = max([group.steps + group.given for group in self.groups])
+        self.has_extra_states = any([group.steps + group.given > group.nodes for group in self.groups])
         self.overwrites_terms = any([group.exclusive for group in self.groups])
         uses = sum([group.terms - group.product_term for group in self.groups])
         self.packs = uses >= _PACKED_USES * self.block_count and not self.uses_blas
@@ -71,18 +72,16 @@ class NumbaBackend(Passes):
         shared = self._shared(memory, weights, False)
         h, out_h = memory.tensor(nodes, size)
         c, out_c = memory.tensor(nodes, size) if call.with_memory else (None, 0)
-        saved, stored = memory.tensor(sum(self.heights), size) if call.differentiated else (None, 0)
+        saved, stored = memory.vector(sum(self.heights) * size) if call.differentiated else (None, 0)
         inputs, works = (memory.address(feat), memory.address(call.keep), weights.input.shape[1]), []
-        for first, end in pairwise(lane_starts):
-            gathered, states, room = memory.scratch(
-                self.forget_rows * inputs[2],
-                (self.states > self.groups[0].nodes or len(self.groups) > 1) * self.states * size,
-                0 if stored else max(self.heights) * size,
-            )
+        rooms = self.forget_rows * inputs[2], self.has_extra_states * self.states * size, 0 if stored else max(self.heights) * size
+        scratch = memory.scratch(*rooms * (len(lane_starts) - 1))
+        for lane, (first, end) in enumerate(pairwise(lane_starts)):
+            gathered, states, room = scratch[3 * lane : 3 * lane + 3]
             for number in range(first, end):
-                group, offset = self.groups[number], 4 * size * self.node_starts[number]
+                offset = 4 * size * self.node_starts[number]
                 own = self._own(number, *inputs, stored or room)
-                own_h = states if group.steps + group.given > group.nodes else out_h + offset
+                own_h = states if self.has_extra_states else out_h + offset
                 outputs = own_h, out_h + offset, out_c and out_c + offset
                 works.append(Work(*shared, *own, gathered, *outputs))  # type: ignore[call-arg]
                 stored = stored and stored + 4 * size * self.heights[number]
@@ -107,10 +106,10 @@ class NumbaBackend(Passes):
         sums, row = memory.tensor(len(lane_starts) - 1, starts[-1])
         operands = max([group.operands for group in self.groups])
         terms = max([0 if group.exclusive else group.terms for group in self.groups])
-        for first, end in pairwise(lane_starts):
-            gathered, d_gathered, d_operands, d_terms, d_states = memory.scratch(
-                *[self.forget_rows * width] * 2, operands * size, terms * size, self.states * size
-            )
+        rooms = *[self.forget_rows * width] * 2, operands * size, terms * size, self.states * size
+        scratch = memory.scratch(*rooms * (len(lane_starts) - 1))
+        for lane, (first, end) in enumerate(pairwise(lane_starts)):
+            gathered, d_gathered, d_operands, d_terms, d_states = scratch[5 * lane : 5 * lane + 5]
             d_biases, d_weight, d_blocks, d_start = [
                 count and row + 4 * start for start, count in zip(starts, counts, strict=False)
             ]

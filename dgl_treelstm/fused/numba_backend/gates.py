@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...native.jit import inlined, merged
-from ...native.simd import LANES, flush, load, store, where_greater, zeros
+from ...native.simd import LANES, flush, load, prefetch, store, where_greater, zeros
 from .work import Work
 
 Rows = tuple[int, int]  # a matrix's address and width
@@ -67,7 +67,24 @@ def forward(work: Work, plan: Any, nodes: int, first: int, end: int) -> None:
 
 
 @merged
-def backward(work: Work, plan: Any, nodes: int, step: int, left: int, right: int) -> None:
+def _fetch(work: Work, plan: Any, step: int, column: int) -> None:
+    """Bring near what a later step will read. The forward pass left it in memory, in no useful order."""
+    size = work.size
+    prefetch((work.c, size), plan.steps[step], column)
+    prefetch((work.d_c, size), plan.steps[step], column)
+    prefetch((work.d_out_h, size), plan.steps[step], column)
+    for entry in range(plan.gate_starts[step], plan.gate_starts[step + 1]):
+        for gate in range(3):
+            prefetch((work.terms, size), plan.gate_terms[entry] + gate, column)
+    prefetch((work.terms, size), plan.input_forget_terms[step], column)
+    for memory in range(plan.memory_starts[step], plan.memory_starts[step + 1]):
+        prefetch((work.c, size), plan.memory_sources[memory], column)
+        prefetch((work.d_c, size), plan.memory_sources[memory], column)
+        prefetch((work.terms, size), plan.forget_terms[plan.forget_starts[memory]], column)
+
+
+@merged
+def backward(work: Work, plan: Any, nodes: int, step: int, upcoming: int, left: int, right: int) -> None:
     """Pass a step's gradients on to its terms and incoming memories, in the columns `left` to `right`.
 
     The gates are computed again, which is cheaper than storing them.
@@ -80,6 +97,7 @@ def backward(work: Work, plan: Any, nodes: int, step: int, left: int, right: int
         (work.d_c, size),
     )
     for column in range(left, right, LANES):
+        _fetch(work, plan, upcoming, column)
         d_h = load((work.d_out_h, size), row, column) if work.d_out_h and row < nodes else zeros()
         for use in range(plan.use_starts[step], plan.use_starts[step + 1]):
             d_h += load((work.d_operands, size), plan.uses[use], column)

@@ -122,7 +122,7 @@ def backward(address: int, phase: int, level: int, part: int, parts: int) -> Non
             left, right = share(size, LANES, part, parts)
         for turn in range(first, end):
             step = plan.level_starts[level] + (turn if turn < count else turn - count)
-            gates.backward(work, plan, sizes.nodes, step, left, right)
+            gates.backward(work, plan, sizes.nodes, step, min(step + 1, sizes.steps - 1), left, right)
     elif phase == MULTIPLY_BACKWARD:
         _multiply_backward(work, plan, level, part, parts)
     elif phase == WEIGHTS_BACKWARD:

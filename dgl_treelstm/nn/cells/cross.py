@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...fused.wiring import SECOND_BIAS_ALONE, Weights, Wiring
 from ...native.indexing import bound, distinct, empty, filled, group, numbered
-from ...native.jit import kernel
+from ...native.jit import kernel, merged
 from ..edge_index import EdgeIndex
 from ..transfer import to_device
 from .base import LSTMCell, State, by_gate
@@ -16,6 +16,7 @@ from .gates import remembered, step
 
 # Where each group of four blocks begins.
 _NODE_U, _SIBLING_W, _SIBLING_U = 0, 4, 8
+_LEVELS_FOR_ALIGNMENT = 1.5
 
 
 class CrossCell(LSTMCell):
@@ -113,6 +114,7 @@ def _wire(
             sibling += 1
         rows[node], levels[node], previous[node] = node_rows[node], level + 1, last
         names[node] = 3 * last + _NODE_U // 4
+    _align_with_frontiers(levels, previous, edge_starts, node_levels)
     read_sources, products = distinct(names, bound(names))
     first_blocks = empty(len(read_sources))
     for product in range(len(read_sources)):
@@ -128,3 +130,25 @@ def _wire(
         products, fed,
         products, filled(len(fed), 3), fed,
     )  # fmt: skip
+
+
+@merged
+def _align_with_frontiers(
+    levels: np.ndarray, previous: np.ndarray, edge_starts: np.ndarray, frontiers: np.ndarray
+) -> None:
+    """Let each frontier's nodes wait for one another, unless that adds many levels.
+
+    A level then reads one set of blocks for many rows, rather than all three sets for a few.
+    """
+    ends = filled(bound(frontiers), 0)
+    for node in range(len(frontiers)):
+        ends[frontiers[node]] = max(ends[frontiers[node]], edge_starts[node + 1] - edge_starts[node])
+    ends[0] = 0
+    for frontier in range(1, len(ends)):
+        ends[frontier] += ends[frontier - 1] + 1
+    if ends[-1] > _LEVELS_FOR_ALIGNMENT * bound(levels):
+        return
+    for node in range(len(frontiers)):
+        step, level = node, ends[frontiers[node]]
+        while step < len(levels):
+            levels[step], step, level = level, previous[step], level - 1
