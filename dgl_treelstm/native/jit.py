@@ -40,11 +40,6 @@ def merged(function: Kernel) -> Kernel:
     return numba.njit(inline="always")(function)
 
 
-def parallel_kernel(function: Kernel) -> Kernel:
-    """A kernel whose `prange` loop runs on threads. Ask `threads.thread_count` before calling it."""
-    return kernel(function, parallel=True)
-
-
 def fixed_types(compiled: Kernel) -> Kernel:
     """Call a kernel whose arguments always have the types, and the contiguity, of its first call's.
 

@@ -1,7 +1,6 @@
 """Run parallel kernels on as many threads as torch uses, and make way when other processes want the cores."""
 
 import os
-import threading
 from functools import cache
 
 import numba
@@ -11,7 +10,6 @@ from llvmlite import binding
 from . import load
 
 _IMPORTING_PROCESS = os.getpid()
-_prepared = threading.local()  # numba keeps a count for each calling thread, and is slow to set it.
 
 
 def part_count() -> int:
@@ -24,13 +22,9 @@ def part_count() -> int:
 
 
 def thread_count() -> int:
-    """Prepare numba's threads for the calling thread, and say how many should run the parts right now."""
-    if (count := part_count()) == 1 or not load.has_room_for_threads(count):
-        return 1
-    if getattr(_prepared, "count", 0) != count:
-        numba.set_num_threads(count)
-        _prepared.count = count
-    return count
+    """How many threads should run the parts right now."""
+    count = part_count()
+    return count if count > 1 and load.has_room_for_threads(count) else 1
 
 
 @cache

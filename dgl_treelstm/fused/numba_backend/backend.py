@@ -72,7 +72,7 @@ class NumbaBackend(Passes):
         shared = self._shared(memory, weights, False)
         h, out_h = memory.tensor(nodes, size)
         c, out_c = memory.tensor(nodes, size) if call.with_memory else (None, 0)
-        saved, stored = memory.vector(sum(self.heights) * size) if call.differentiated else (None, 0)
+        saved, stored = memory.tensor(sum(self.heights), size) if call.differentiated else (None, 0)
         inputs, works = (memory.address(feat), memory.address(call.keep), weights.input.shape[1]), []
         rooms = self.forget_rows * inputs[2], self.has_extra_states * self.states * size, 0 if stored else max(self.heights) * size
         scratch = memory.scratch(*rooms * (len(lane_starts) - 1))

@@ -1,13 +1,14 @@
 """The memory that one pass hands to the kernels by address."""
 
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-_LINE, _HUGE_PAGE = 16, 2**19  # in floats
+# glibc gives freed memory back to the system unless it has seen larger blocks freed, up to 32 MiB. Fresh pages
+# for every call would cost as much as the arithmetic, so show it one. No page of it is touched.
+np.empty(31 * 2**20, np.uint8)
 
 
 class Memory:
@@ -38,18 +39,9 @@ class Memory:
 
     def scratch(self, *counts: int) -> list[int]:
         """The addresses of new buffers with so many floats, each at the start of a cache line."""
-        starts = [0, *accumulate([count + -count % _LINE for count in counts])]
-        address = self._aligned(starts.pop())[1]
-        return [address + 4 * start for start in starts]
-
-    def vector(self, count: int) -> tuple[Tensor, int]:
-        """A new buffer for the backward pass, and its address."""
-        room, address = self._aligned(count)
-        skipped = (address - room.data_ptr()) // 4
-        return torch.from_numpy(room.numpy()[0, skipped : skipped + count]), address
-
-    def _aligned(self, count: int) -> tuple[Tensor, int]:
-        """Room for `count` floats, and where they start: on a cache line, or if many, on a huge page."""
-        unit = _HUGE_PAGE if count >= _HUGE_PAGE else _LINE
-        tensor, address = self.tensor(1, count + -count % unit + unit)
-        return tensor, address + -address % (4 * unit)
+        address, addresses = self.tensor(1, sum(counts) + 16 * len(counts))[1], []
+        for count in counts:
+            address += -address % 64
+            addresses.append(address)
+            address += 4 * count
+        return addresses
