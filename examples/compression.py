@@ -1,10 +1,12 @@
-"""Shorten sentences by pruning their parse trees: Clarke and Lapata's written corpus, CLwritten."""
+"""Shorten sentences by pruning their dependency trees: Clarke and Lapata's written corpus, CLwritten.
+
+spaCy parses the text: pip install ".[compression]" && python -m spacy download en_core_web_sm
+"""
 
 import json
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,10 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dgl_treelstm import NodeLabeler, Tree, TreePruner, draw, read_trees
-from dgl_treelstm.tasks.alignment import align
+from dgl_treelstm import Tree, TreePruner, draw, from_spacy, read_trees
 from dgl_treelstm.tasks.pruner import compression_metrics
 
-# Accuracy / compression rate, from Bacciu and Bruno, whose split of the corpus differs.
+# Accuracy / compression rate, from Bacciu and Bruno, who pruned phrase trees on another split.
 PUBLISHED = {
     "top-down": "73.58 / 72.37",
     "child-sum": "63.17 / 84.01",
@@ -29,76 +30,101 @@ PUBLISHED = {
 Parts = list[list[Tree]]
 
 
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, path.read_text(encoding="utf-8").splitlines()))
+
+
+def parse(rows: list[dict[str, Any]], model: str) -> list[Tree]:
+    """A dependency tree for each sentence, on the corpus's own tokens. Tags and relations are fields."""
+    import spacy
+
+    try:
+        nlp = spacy.load(model, exclude=["ner"])
+    except OSError:
+        raise ValueError(f"spaCy lacks its model: run python -m spacy download {model}") from None
+    sentences = (row["text"].split() for row in rows)
+    docs = (
+        spacy.tokens.Doc(nlp.vocab, words, sent_starts=[at == 0 for at in range(len(words))])
+        for words in sentences
+    )
+    return list(map(from_spacy, nlp.pipe(docs)))
+
+
 def read_parts(options: Namespace) -> Parts:
-    """Training, validation and test trees, split by document, with the kept words as their targets."""
+    """Training, validation and test trees, split by document, and then the spoken corpus's trees."""
     folder = corpus("clwritten", options.data)
-    rows = list(map(json.loads, (folder / "bnc.jsonl").read_text(encoding="utf-8").splitlines()))
-    parses = Path(options.parses or folder / "bnc.parses.mrg")
-    if not parses.exists():
-        raise ValueError(
-            f'parse each "text" of {folder / "bnc.jsonl"}, keeping its tokens, and pass --parses'
-        )
-    documents = sorted({row["id"].rpartition(".")[0] for row in rows})
-    parts: Parts = [[], [], []]
-    for row, tree in zip(rows, read_trees(parses, "brackets"), strict=True):
-        rank = documents.index(row["id"].rpartition(".")[0])
-        parts[(rank >= 46) + (rank >= 50)].append(replace(tree, target=row["summaries"][0].split()))
+    written, spoken = (
+        read_rows(folder / "bnc.jsonl"),
+        [] if options.parses else read_rows(folder / "broadcast.jsonl"),
+    )
+    trees = (
+        read_trees(options.parses, "brackets") if options.parses else parse(written + spoken, options.spacy)
+    )
+    documents = sorted({row["id"].rpartition(".")[0] for row in written})
+    parts: Parts = [[], [], [], []]
+    for number, (row, tree) in enumerate(zip(written + spoken, trees, strict=True)):
+        tree = replace(tree, name=row["id"], target=[summary.split() for summary in row["summaries"]])
+        if number < len(written):
+            rank = documents.index(row["id"].rpartition(".")[0])
+            parts[(rank >= 46) + (rank >= 50)].append(tree)
+        else:
+            parts[3].append(replace(tree, fields=tree.fields | {"corpus": ["spoken"] * len(tree)}))
     return parts
 
 
-def run_tree(options: Namespace, encoder: str, parts: Parts, vectors: Any, size: int, seed: int) -> dict:
-    train, dev, test = parts
+def by_reference(trees: list[Tree]) -> list[Tree]:
+    """A tree for each of a sentence's compressions, as far as they only drop words."""
+
+    def only_drops(tree: Tree, kept: list[str]) -> bool:
+        words = iter(tree.words())
+        return all(word in words for word in kept)
+
+    return [replace(tree, target=kept) for tree in trees for kept in tree.target if only_drops(tree, kept)]
+
+
+def as_chain(tree: Tree) -> Tree:
+    """The words in a row, on which a Tree-LSTM is an ordinary LSTM."""
+    nodes = tree.word_nodes()
+    fields = {name: [values[node] for node in nodes] for name, values in tree.fields.items()}
+    features = None if tree.features is None else tree.features[nodes]
+    return replace(
+        Tree.from_heads(range(len(nodes)), tree.words(), fields), target=tree.target, features=features
+    )
+
+
+def run(options: Namespace, name: str, parts: Parts, vectors: Any, size: int, seed: int) -> dict:
+    train, dev, test, spoken = (
+        [as_chain(tree) for tree in part] if name == "sequence" else part for part in parts
+    )
+    encoder = "bidirectional" if name == "sequence" else name
     model = TreePruner(
         encoder=encoder, vectors=vectors, rate=options.rate or "references", **settings(options, size, seed)
     )
-    model.fit(train, [tree.target for tree in train], validation=dev)
+    # A spoken sentence has three compressions, which together count as one.
+    model.fit(train + spoken, sample_weight=[1] * len(train) + [1 / 3] * len(spoken), validation=dev)
     if options.draw:
         draw(test[0], model.predict(test[:1])[0], options.draw)
     return percent(model, model.evaluate(test))
 
 
-def run_sequence(options: Namespace, parts: Parts, vectors: Any, size: int, seed: int) -> dict:
-    """On a chain of words a Tree-LSTM is an ordinary LSTM. This one runs both ways, and tags each word."""
-    train, dev, test = (list(map(as_chain, part)) for part in parts)
-    model = NodeLabeler(vectors=vectors, dropout=0.4, **settings(options, size, seed)).fit(
-        train, validation=dev
-    )
-    # As the pruner does, keep the share of words that the validation references keep.
-    share = options.rate or np.mean([stays for chain in dev for stays in chain.node_targets])
-    threshold = np.quantile(np.concatenate(model.predict_proba(dev))[:, 1], 1 - share)
-    scores = zip(test, model.predict_proba(test), strict=True)
-    kept = [list(compress(chain.labels, chances[:, 1] >= threshold)) for chain, chances in scores]
-    return percent(model, metrics_of(kept, parts[2]))
-
-
-def as_chain(tree: Tree) -> Tree:
-    words = tree.leaves()
-    kept = set(align(words, tree.target))
-    features = None if tree.features is None else tree.features[tree.leaf_nodes()]
-    stays = [at in kept for at in range(len(words))]
-    return Tree(range(-1, len(words) - 1), words, node_targets=stays, features=features)
-
-
-def metrics_of(kept: list[list[str]], trees: list[Tree]) -> dict[str, float]:
-    return compression_metrics([tree.leaves() for tree in trees], kept, [tree.target for tree in trees])
-
-
 def with_transformer(options: Namespace, parts: Parts) -> Parts:
-    """The trees with a transformer's states as features, cut down to what 900 sentences can support."""
+    """The trees with a transformer's states as features, cut down to what so few sentences can support."""
     from word_features import with_word_features
 
     parts = [with_word_features(part, options.transformer, options.device) for part in parts]
-    words = np.concatenate([tree.features[tree.leaf_nodes()] for tree in parts[0]])
-    reduce = make_pipeline(StandardScaler(), PCA(min(96, *words.shape), random_state=0))
-    scale = 0.25 / reduce.fit_transform(words).std()
-    return [
-        [replace(tree, features=scale * reduce.transform(tree.features)) for tree in part] for part in parts
-    ]
+    words = np.concatenate([tree.features[tree.word_nodes()] for tree in parts[0]])
+    reduce = make_pipeline(StandardScaler(), PCA(min(96, *words.shape), random_state=0)).fit(words)
+    return [[replace(tree, features=reduce.transform(tree.features)) for tree in part] for part in parts]
 
 
 def main() -> None:
-    parser = options_parser(__doc__, ["top-down", "child-sum", "nary", "bidirectional", "sequence"])
-    parser.add_argument("--parses", metavar="FILE", help="bracketed parses of bnc.jsonl, line for line")
+    parser = options_parser(__doc__, ["bidirectional", "top-down", "child-sum", "nary", "sequence"])
+    parser.add_argument(
+        "--spacy", default="en_core_web_sm", metavar="MODEL", help="the parser's name or folder"
+    )
+    parser.add_argument(
+        "--parses", metavar="FILE", help="in its place, bracketed parses of bnc.jsonl, line for line"
+    )
     parser.add_argument("--transformer", metavar="NAME", help="use its features, as FacebookAI/roberta-base")
     parser.add_argument("--rate", type=float, help="the share of words to keep; by default the references'")
     parser.add_argument("--draw", metavar="FILE.svg", help="draw the first test tree as it is pruned")
@@ -108,11 +134,13 @@ def main() -> None:
         parts, vectors = with_transformer(options, parts), None
     else:
         vectors = word_vectors(options, (tree for part in parts for tree in part))
+    parts = list(map(by_reference, parts))
     rows: dict[str, dict[str, Any]] = {}
     for name in options.models:
-        run = partial(run_sequence, options) if name == "sequence" else partial(run_tree, options, name)
-        rows[name] = {"published": PUBLISHED.get(name, "")} | repeat(partial(run, parts, vectors), options)
-    everything = metrics_of([tree.leaves() for tree in parts[2]], parts[2])
+        figures = repeat(partial(run, options, name, parts, vectors), options)
+        rows[name] = {"published": PUBLISHED.get(name, "")} | figures
+    sentences = [tree.words() for tree in parts[2]]
+    everything = compression_metrics(sentences, sentences, [tree.target for tree in parts[2]])
     rows["baseline: keep every word"] = {name: 100 * value for name, value in everything.items()}
     print_table("CLwritten", rows)
 

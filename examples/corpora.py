@@ -13,9 +13,10 @@ import pooch
 
 HOST = "https://raw.githubusercontent.com"
 REGISTRY = Path(__file__).with_name("corpora.sha256")
-NAMES = ("inex", "sst", "craft", "wsj-sample", "clwritten", "ids", "ud")
+NAMES = ("inex", "sst", "craft", "wsj-sample", "clwritten", "sick", "plans", "ids", "ud")
 
 _INEX = "vdecaro/Hidden-Tree-Markov-Network/97b5c42cca9502466730ea49ec81abcf729b6239/data/inex"
+_SICK = "castorini/MP-CNN-Torch/68cb72f677062113f54071fc9b8c05e7b5ff6152/data/sick"
 # The folder that serves a file, by the start of the file's path in the registry.
 SOURCES = {
     # Denoyer and Gallinari
@@ -31,6 +32,10 @@ SOURCES = {
     # Clarke and Lapata
     "clwritten/": "complementizer/rl-sentence-compression/c319cd03c26bc848426cc440438a7d18927d730b/"
     "data/test-data",
+    # Marelli et al., CC BY-NC-SA 3.0
+    **{f"sick/{part}/": f"{_SICK}/{part}" for part in ("train", "dev", "test")},
+    # Zhao et al.
+    "plans/": "zhaoyue-ntu/QueryFormer/f64b7f41b2fae96b03d4e9862389a79da322dce6/data/imdb",
     # Andrew West
     "ids/IDS": "mandel59/babelstone-ids/26ca7c6127110b831e0f099ac2ab70b830cc505d",
     # Yencken and Baldwin, CC BY 3.0

@@ -35,7 +35,8 @@ def accuracies(predicted: np.ndarray, train: list[Tree], test: list[Tree]) -> di
 
 
 def run(options: Namespace, encoder: str, train: list[Tree], test: list[Tree], size: int, seed: int) -> dict:
-    model = TreeClassifier(encoder=encoder, **settings(options, size, seed))
+    chosen = {} if encoder == "default" else {"encoder": encoder, "readout": options.readout}
+    model = TreeClassifier(**chosen, **settings(options, size, seed))
     model.fit(train, [tree.target for tree in train])  # A stratified tenth is held out for early stopping.
     return percent(model, accuracies(model.predict(test), train, test))
 
@@ -52,7 +53,10 @@ def log_counts(tree: Tree) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = options_parser(__doc__, ["top-down", "child-sum", "nary", "cross"], words=False)
+    parser = options_parser(__doc__, ["default", "top-down", "child-sum", "nary", "cross"], words=False)
+    parser.add_argument(
+        "--readout", choices=["root", "pooled"], default="root", help="for all models but the default"
+    )
     parser.add_argument("--years", nargs="+", choices=PUBLISHED, default=PUBLISHED)
     options = parser.parse_args()
     folder = corpus("inex", options.data)

@@ -10,9 +10,8 @@ from typing import Any
 
 from dgl_treelstm import Tree, read_vectors
 
-# A run takes a hidden size and a seed, and returns figures in percent, "validation" among them.
+# A run takes a hidden size and a seed, and returns figures. That under "validation" chooses the size.
 Run = Callable[[int, int], dict[str, float]]
-SLOW_RUN_SECONDS = 120
 
 
 def options_parser(summary: str | None, models: Sequence[str], words: bool = True) -> argparse.ArgumentParser:
@@ -20,8 +19,15 @@ def options_parser(summary: str | None, models: Sequence[str], words: bool = Tru
     parser.add_argument("--data", metavar="DIR", help="where the data is; by default it is downloaded once")
     parser.add_argument("--quick", action="store_true", help="one small, short run of each model")
     parser.add_argument("--models", nargs="+", choices=models, default=models)
-    parser.add_argument("--hidden-sizes", nargs="+", type=int, default=range(100, 401, 50), metavar="N")
-    parser.add_argument("--seeds", type=int, help="by default ten, or three if a run takes over two minutes")
+    parser.add_argument(
+        "--hidden-sizes",
+        nargs="+",
+        type=int,
+        default=[100],
+        metavar="N",
+        help="to choose among on validation data",
+    )
+    parser.add_argument("--seeds", type=int, help="three by default")
     parser.add_argument("--epochs", type=int, help="the most epochs, in place of the default")
     parser.add_argument("--device", default="cpu")
     if words:
@@ -55,11 +61,11 @@ def repeat(run: Run, options: argparse.Namespace) -> dict[str, str]:
         return figures
 
     trials = {size: timed(size, 0) for size in ([32] if options.quick else options.hidden_sizes)}
-    size = max(trials, key=lambda size: trials[size]["validation"])
+    size = max(trials, key=lambda size: trials[size].get("validation", 0))
     runs = [trials[size]]
-    seeds = options.seeds or (1 if options.quick else 3 if runs[0]["CPU seconds"] > SLOW_RUN_SECONDS else 10)
+    seeds = options.seeds or (1 if options.quick else 3)
     runs += [timed(size, seed) for seed in range(1, seeds)]
-    row = {name: _spread([figures[name] for figures in runs]) for name in runs[0]}
+    row = {name: _spread([figures[name] for figures in runs]) for name in runs[0] if name != "validation"}
     seconds = statistics.mean(figures["CPU seconds"] for figures in runs)
     return row | {"hidden size": str(size), "seeds": str(seeds), "CPU seconds": f"{seconds:.0f}"}
 

@@ -1,16 +1,17 @@
-"""Sentiment on the Stanford Sentiment Treebank: train on every phrase, and score whole sentences."""
+"""Sentiment on the Stanford Sentiment Treebank: the default classifier, and the published model."""
 
 from argparse import Namespace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from corpora import corpus
 from protocol import options_parser, percent, print_table, repeat, run_main, settings, word_vectors
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from dgl_treelstm import NodeLabeler, Tree, read_trees
+from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, read_trees
 
 
 def is_positive(scores: Any) -> Any:
@@ -30,25 +31,41 @@ def run(
     options: Namespace, encoder: str, parts: list[list[Tree]], vectors: Any, size: int, seed: int
 ) -> dict:
     train, dev, test = parts
+    if encoder == "default":
+        classifier = TreeClassifier(vectors=vectors, **settings(options, size, seed)).fit(
+            train, validation=dev
+        )
+        return percent(classifier, accuracies(list(classifier.predict_proba(test)), test))
     model = NodeLabeler(
-        encoder=encoder, vectors=vectors, metric="root_accuracy", **settings(options, size, seed)
+        encoder=encoder,
+        vectors=vectors,
+        subwords=False,
+        metric="root_accuracy",
+        **settings(options, size, seed),
     )
     model.fit(train, validation=dev)  # The scores are the inner labels, so they are the targets.
     at_roots = [nodes[tree.root] for nodes, tree in zip(model.predict_proba(test), test, strict=True)]
     return percent(model, accuracies(at_roots, test))
 
 
+def words_and_bigrams(tree: Tree) -> list[str]:
+    words = [word.lower() for word in tree.words()]
+    return words + list(map(" ".join, pairwise(words)))
+
+
 def main() -> None:
-    options = options_parser(__doc__, ["nary"]).parse_args()
+    options = options_parser(__doc__, ["default", "nary"]).parse_args()
     folder = corpus("sst", options.data)
     parts = train, _, test = [read_trees(folder / f"{part}.txt") for part in ("train", "dev", "test")]
     vectors = word_vectors(options, (tree for part in parts for tree in part))
     rows = {name: repeat(partial(run, options, name, parts, vectors), options) for name in options.models}
 
-    baseline = make_pipeline(CountVectorizer(analyzer=Tree.leaves), MultinomialNB())
+    baseline = make_pipeline(
+        TfidfVectorizer(analyzer=words_and_bigrams), LogisticRegression(C=3, max_iter=1000)
+    )
     baseline.fit(train, [tree.labels[tree.root] for tree in train])
     scores = accuracies(list(baseline.predict_proba(test)), test)
-    rows["baseline: naive Bayes"] = {name: 100 * value for name, value in scores.items()}
+    rows["baseline: TF-IDF and logistic regression"] = {name: 100 * value for name, value in scores.items()}
     rows["published: Tai et al."] = {"five classes": 51.0}
     rows["published: DGL's example"] = {"five classes": 51.72}
     print_table("SST", rows)

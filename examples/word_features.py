@@ -13,14 +13,14 @@ _BATCH = 16
 
 @torch.no_grad()
 def with_word_features(trees: list[Tree], name: str, device: str = "cpu") -> list[Tree]:
-    """The trees, where a node's features are the mean of the states of the word pieces below it."""
+    """The trees, where a word's or a phrase's features are the mean of its word pieces' states."""
     tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True)
     transformer = AutoModel.from_pretrained(name).to(device).eval()
     done = list(trees)
-    by_length = sorted(range(len(trees)), key=lambda number: len(trees[number].leaves()))
+    by_length = sorted(range(len(trees)), key=lambda number: len(trees[number].words()))
     for first in range(0, len(trees), _BATCH):
         numbers = by_length[first : first + _BATCH]
-        sentences = [trees[number].leaves() for number in numbers]
+        sentences = [trees[number].words() for number in numbers]
         pieces = tokenizer(sentences, is_split_into_words=True, padding=True, return_tensors="pt")
         layers = transformer(**pieces.to(device), output_hidden_states=True).hidden_states
         # The upper half of the layers carries more syntax than the last alone.
@@ -33,10 +33,10 @@ def with_word_features(trees: list[Tree], name: str, device: str = "cpu") -> lis
 
 
 def _pooled(tree: Tree, states: np.ndarray, words: list[int | None]) -> np.ndarray:
-    leaves, below = tree.leaf_nodes(), np.zeros((len(tree), len(states)), np.float32)
+    nodes, below = tree.word_nodes(), np.zeros((len(tree), len(states)), np.float32)
     for piece, word in enumerate(words):
         if word is not None:
-            below[leaves[word], piece] = 1
-    for node in tree.preorder()[:0:-1]:
+            below[nodes[word], piece] = 1
+    for node in [] if tree.dependency else tree.preorder()[:0:-1]:
         below[tree.parents[node]] += below[node]
     return below @ states / below.sum(1, keepdims=True).clip(1)

@@ -1,13 +1,16 @@
 """Every example script, in quick mode, on a few trees laid out as its corpus is."""
 
+import csv
 import importlib
 import json
 import random
+import re
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+import spacy
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 WORDS = ["the", "big", "cat", "dog", "sat", "ran"]
@@ -65,9 +68,10 @@ def test_sst(run, tmp_path):
         write(tmp_path / "sst" / f"{part}.txt", lines * 10)
     rows = rows_of(run("sst", "--epochs", "25"))
     assert (
-        rows["nary"]["five classes"]
+        rows["default"]["five classes"]
+        == rows["nary"]["five classes"]
         == rows["nary"]["binary"]
-        == rows["baseline: naive Bayes"]["binary"]
+        == rows["baseline: TF-IDF and logistic regression"]["binary"]
         == "100.00"
     )
 
@@ -90,21 +94,73 @@ def test_treebank(run, tmp_path, corpus):
     )
 
 
-def test_compression(run, tmp_path):
+@pytest.mark.parametrize("parser", ["spacy", "parses"])
+def test_compression(run, tmp_path, parser):
     rows = [{"id": f"D{at:02}.0", "text": "the big cat", "summaries": ["the cat"]} for at in range(60)]
-    write(tmp_path / "clwritten" / "bnc.jsonl", "\n".join(map(json.dumps, rows)))
-    with pytest.raises(ValueError, match="--parses"):
-        run("compression")
-    write(tmp_path / "clwritten" / "bnc.parses.mrg", "(NP (DT the) (JJ big) (NN cat))\n" * 60)
-    rows = rows_of(run("compression", "--epochs", "10"))
+    for name in "bnc", "broadcast":
+        write(tmp_path / "clwritten" / f"{name}.jsonl", "\n".join(map(json.dumps, rows)))
+    with pytest.raises(ValueError, match="spacy download"):
+        run("compression", "--spacy", "no_such_model")
+    write(tmp_path / "parses", "(NP (DT the) (JJ big) (NN cat))\n" * 60)
+    nlp = spacy.blank("en")
+    nlp.add_pipe("parser").add_label("dep")
+    nlp.initialize()
+    nlp.to_disk(tmp_path / "spacy")
+    rows = rows_of(
+        run(
+            "compression",
+            f"--{parser}",
+            str(tmp_path / parser),
+            "--epochs",
+            "10",
+            "--models",
+            "top-down",
+            "sequence",
+        )
+    )
     assert (
         rows["top-down"]["accuracy"] == "100.00" and rows["baseline: keep every word"]["accuracy"] == "50.00"
     )
-    assert float(rows["sequence"]["compression_rate"]) <= 100
+    assert rows["sequence"]["compression_rate"] == "66.67"
+
+
+def test_sick(run, tmp_path):
+    pairs = [(first, second) for first in WORDS[2:4] for second in WORDS[2:4]] * 10
+    for part, name in ("train", "train"), ("dev", "trial"), ("test", "test_annotated"):
+        columns = {"id.txt": range(40), "sim.txt": [1 + 4 * (first == second) for first, second in pairs]}
+        for at, side in enumerate("ab"):
+            columns[f"{side}.toks"] = [f"the {pair[at]}" for pair in pairs]
+            columns |= {f"{side}.parents": ["2 0"] * 40, f"{side}.rels": ["det root"] * 40}
+        for file, lines in columns.items():
+            write(tmp_path / "sick" / part / file, "\n".join(map(str, lines)))
+        judged = "".join(f"{at}\t{score}\n" for at, score in enumerate(columns["sim.txt"]))
+        write(tmp_path / "sick" / f"SICK_{name}.txt", "pair_ID\tentailment_judgment\n" + judged)
+    assert float(rows_of(run("sick", "--epochs", "10", "--models", "relatedness"))["default"]["Pearson"]) > 95
+    assert rows_of(run("sick", "--epochs", "10", "--models", "entailment"))["default"]["accuracy"] == "100.00"
+
+
+def test_plans(run, tmp_path):
+    (tmp_path / "plans").mkdir()
+    with (tmp_path / "plans" / "synthetic_plan.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["json"])
+        for cost in (1.1**power for power in range(90)):
+            estimates = dict.fromkeys(("Startup Cost", "Total Cost", "Plan Rows", "Plan Width"), cost)
+            plan = {"Node Type": "Seq Scan", "Actual Total Time": cost / 50} | estimates
+            rows.writerow([json.dumps({"Plan": plan, "Execution Time": cost / 50})])
+    rows = rows_of(run("plans", "--epochs", "20"))
+    assert max(float(row["median q-error"]) for row in rows.values()) < 1.5
+
+
+def test_source_code(run):
+    rows = rows_of(run("source_code", "--packages", "json", "wsgiref", "ctypes", data=False))
+    ours, baseline = (float(row["accuracy"]) for row in rows.values())
+    assert ours > baseline - 15 and baseline > 50
 
 
 def test_gnn_pipeline(run):
-    assert run("gnn_pipeline", data=False).count("%") == 2
+    ours, baseline = map(float, re.findall(r"([0-9.]+)%", run("gnn_pipeline", data=False)))
+    assert ours > baseline
 
 
 def test_custom_cell(run):

@@ -1,6 +1,7 @@
 """The commands that apply a saved model: `evaluate` and `predict`."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -100,10 +101,11 @@ def _results(model: Any, trees: list[Any], proba: bool) -> list[Any]:
 def _output_format(model: Any, tree: Tree, arguments: Namespace) -> str:
     """The input's own format where that has a place for the results, or else one that does."""
     given = format_of(arguments.path, arguments.format)
-    if given == "jsonl" or (given in ("conllu", "html") and model.verb in ("relabel", "prune")):
+    is_one_page = given == "html" and not os.path.isdir(arguments.path)
+    if given == "jsonl" or ((given == "conllu" or is_one_page) and model.verb in ("relabel", "prune")):
         return given
     shows_in_labels = model.verb == "prune" or (model.verb == "relabel" and not model.keeps_labels(tree))
-    return "brackets" if shows_in_labels else "jsonl"
+    return "brackets" if shows_in_labels and not tree.dependency else "jsonl"
 
 
 def _print_row(*cells: Any) -> None:
