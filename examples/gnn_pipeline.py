@@ -63,7 +63,7 @@ def accuracy_after_training(model: Model, train: list, test: list, epochs: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    count, epochs = (100, 1) if parser.parse_args().quick else (2000, 5)
+    count, epochs = (600, 4) if parser.parse_args().quick else (2000, 5)
     rng = random.Random(0)
     torch.manual_seed(0)
     train = [expression(rng, rng.randint(1, 12)) for _ in range(count)]

@@ -160,7 +160,7 @@ def test_source_code(run):
 
 def test_gnn_pipeline(run):
     ours, baseline = map(float, re.findall(r"([0-9.]+)%", run("gnn_pipeline", data=False)))
-    assert ours > baseline
+    assert ours > max(baseline, 80)
 
 
 def test_custom_cell(run):

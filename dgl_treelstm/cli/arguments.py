@@ -73,6 +73,9 @@ def build_parser() -> argparse.ArgumentParser:
     similar.add_argument("query", metavar="QUERY", help="a character, a sequence, or a tree's name")
     similar.add_argument("-k", type=int, default=10, metavar="N", help="how many; 10 by default")
     similar.add_argument("--among", metavar="LIST", help="only these characters or names, or a file of them")
+    similar.add_argument(
+        "--all", action="store_true", help="search rare characters too, not only common ones"
+    )
     similar.add_argument("--encoding", default="utf-8", help="of that file")
 
     export = command("export", "write an embedding model's vectors as word2vec text")

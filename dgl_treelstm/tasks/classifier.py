@@ -16,8 +16,8 @@ from .dataset import Dataset
 from .encoding.encoder import TreeEncoder, take
 from .encoding.examples import UNLABELLED, Batch, Examples
 from .encoding.vectorizer import Shown
-from .estimator import ROOT_LABELS, Trees
-from .guard import INNER_LABELS, Hidden
+from .estimator import Trees
+from .guard import INNER_LABELS, ROOT_LABELS, Hidden
 from .leaks import relation
 from .network import TreeNetwork
 from .whole_tree import WholeTreeEstimator

@@ -23,13 +23,12 @@ from .dataset import Dataset, Item, as_list, checked_weights, chunks, iter_items
 from .encoding.encoder import TreeEncoder
 from .encoding.examples import Batch, Examples
 from .encoding.vectorizer import Shown, Vectorizer
-from .guard import INNER_LABELS, Hidden, may_be_annotated
+from .guard import INNER_LABELS, ROOT_LABELS, Hidden, may_be_annotated
 from .network import TaskNetwork
 from .settings import Settings, available_device
 
 Self = TypeVar("Self", bound="TreeEstimator")
 Trees = Iterable[Tree] | Iterable[tuple[Tree, Tree]]
-ROOT_LABELS = "roots' labels"
 LABEL_SOURCES = ROOT_LABELS, INNER_LABELS
 # With many classes, a batch is cut down until its scores are no more than this many numbers.
 _MOST_SCORES = 2**23

@@ -1,4 +1,4 @@
-"""Decide which fields a model may read, and keep the reason for each input that it may not."""
+"""Decide which labels and fields a model may read, and keep the reason for each input that it may not."""
 
 import re
 from collections import Counter
@@ -7,11 +7,15 @@ from typing import Any
 
 from ..formats import FORMATS
 from ..streams import excerpt
+from ..trees.pair import Pair
 from ..trees.tree import Tree
-from .leaks import Relation
+from .dataset import Dataset, trees_of
+from .encoding.vectorizer import Shown
+from .leaks import Relation, has_scores_over_words, relation, strongest
 
 Hidden = dict[str, str]  # an input, and why the model does not read it
-INNER_LABELS, LEAF_LABELS = "inner labels", "leaves' labels"
+INNER_LABELS, LEAF_LABELS, ROOT_LABELS = "inner labels", "leaves' labels", "roots' labels"
+SCORES_OVER_WORDS = "they are scores over words, which the targets may have been made from"
 
 # What PostgreSQL's EXPLAIN ANALYZE adds to a plan: it is known only once the query has run.
 _MEASURED = re.compile(
@@ -20,6 +24,24 @@ _MEASURED = re.compile(
     r"|HashAgg Batches|Disk Usage|Cache .*|WAL .*|Index Searches|Worker Number"
 )
 _ESTIMATED = {"Startup Cost", "Total Cost", "Plan Rows", "Plan Width"}
+
+
+def whole_tree_inputs(dataset: Dataset, inputs: str, fields: Any, numeric: bool) -> tuple[Shown, Hidden]:
+    """What a model may read when each tree, or each pair, has one target."""
+    trees = trees_of(dataset.items)
+    sides = [trees[0::2], trees[1::2]] if isinstance(dataset.items[0], Pair) else [trees]
+
+    def relation_at_roots(name: str) -> Relation:
+        columns = (
+            [tree.fields[name][tree.root] if name in tree.fields else None for tree in side] for side in sides
+        )
+        return strongest(relation(column, dataset.targets, numeric) for column in columns)
+
+    read, hidden = readable_fields(trees, fields, relation_at_roots, {})
+    if inputs != "auto":
+        return Shown(inputs != "features", inputs == "all", inputs == "all", read), hidden
+    why = next(filter(None, (_why_roots_leak(side, dataset, numeric) for side in sides)), None)
+    return Shown(True, not why, not why, read), ({INNER_LABELS: why} if why else {}) | hidden
 
 
 def readable_fields(
@@ -62,6 +84,32 @@ def ambiguous_labels(which: str) -> ValueError:
 def may_be_annotated(tree: Tree) -> bool:
     """Whether a person may have put targets into its labels, unlike words or a parser's node types."""
     return not tree.dependency and (tree.source is None or FORMATS[tree.source.format].annotated)
+
+
+def _why_roots_leak(trees: list[Tree], dataset: Dataset, numeric: bool) -> str | None:
+    if dataset.source == ROOT_LABELS:
+        return "the targets are among them"
+    tops = _top_labels(trees)
+    if may_be_annotated(trees[0]) and len(set(tops)) > 1 and has_scores_over_words(trees):
+        return SCORES_OVER_WORDS
+    found = relation(tops, dataset.targets, numeric)
+    if found == "decides" and not all(tree.dependency or len(tree) == 1 for tree in trees):
+        raise ambiguous_labels("the roots' labels")
+    return "the roots' labels are a copy of the targets" if found == "copies" else None
+
+
+def _top_labels(trees: list[Tree]) -> list[str]:
+    """The roots' labels. If all trees have the same wrapper, such as ROOT, the labels just below it."""
+    labels = [tree.labels[tree.root] for tree in trees]
+    if len(set(labels)) > 1:
+        return labels
+    below = []
+    for tree in trees:
+        children = Counter(tree.parents)
+        if children[tree.root] != 1 or not children[child := tree.parents.index(tree.root)]:
+            return labels
+        below.append(tree.labels[child])
+    return below
 
 
 def _checked_names(asked: Any, present: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Whether an input gives the targets away. All tests allow for noise in the targets."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -39,7 +39,11 @@ def relation(
     if not numeric:
         return _relation_to_classes(values, targets, by_accident)
     columns = np.reshape(targets, (len(targets), -1)).T
-    found = {_relation_to_numbers(values, column) for column in columns}
+    return strongest(_relation_to_numbers(values, column) for column in columns)
+
+
+def strongest(relations: Iterable[Relation]) -> Relation:
+    found = set(relations)
     return "copies" if "copies" in found else "decides" if "decides" in found else None
 
 

@@ -1,6 +1,5 @@
 """What the tasks with a target for each node share."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,19 +8,16 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..trees.forest import Forest
 from ..trees.tree import Tree
 from .dataset import Dataset, as_list, name_of
 from .encoding.examples import Examples
 from .encoding.vectorizer import Shown
 from .estimator import TreeEstimator
-from .guard import INNER_LABELS, LEAF_LABELS, Hidden, ambiguous_labels, may_be_annotated, readable_fields
-from .leaks import Relation, has_scores_over_words, relation
+from .guard import INNER_LABELS, Hidden
+from .node_guard import NodeGuard
 from .settings import Encoder
 
 NODE_TARGETS = "the trees' node_targets"
-_ANNOTATION_COLUMNS = "lemma", "upos", "xpos", "feats", "deprel"
-_SUFFIX = re.compile(r"(?<=\w)[-=:#^|/_].*")  # NP-SBJ is a kind of NP.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,81 +85,13 @@ class PerNodeEstimator(TreeEstimator):
         return values
 
     def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
-        trees, forest = dataset.items, Forest.of(dataset.items)
-        values = np.fromiter(self._values(dataset.targets), object)
-        known = np.not_equal(values, np.array(None))
-        self.inner_only_ = not (known & ~forest.is_inner).any()
-        self.column_ = _column_of(trees[0]) if dataset.source == NODE_TARGETS else None
-        targets, annotated = values[known].tolist(), may_be_annotated(trees[0])
-
-        def relation_of(name: str) -> Relation:
-            column = np.fromiter(
-                chain.from_iterable(tree.fields.get(name) or [None] * len(tree) for tree in trees), object
-            )
-            inputs = column[known].tolist()
-            found = relation(inputs, targets, self._numeric, by_accident=True)
-            # A node's own content may well decide its class. Only a one-to-one match looks like a renaming.
-            from_a_parser = trees[0].source is not None and not annotated
-            if found == "decides" and (
-                from_a_parser or not (self._numeric or relation(targets, inputs, False))
-            ):
-                return None
-            return found
-
-        reserved = dict.fromkeys(_ANNOTATION_COLUMNS, "a tagger reads annotation only if fields= names it")
-        fields, hidden = readable_fields(
-            trees, self.fields, relation_of, reserved if trees[0].dependency else {}
-        )
-        if self.column_ in fields:
+        guard = NodeGuard(dataset.items, self._values(dataset.targets), self._numeric)
+        self.inner_only_ = guard.inner_only
+        self.column_ = _column_of(dataset.items[0]) if dataset.source == NODE_TARGETS else None
+        shown, hidden = guard.inputs(self.inputs, self.fields, dataset.source)
+        if self.column_ in shown.fields:
             raise ValueError(f"the field {self.column_!r} is the column to learn: leave it out of fields")
-        if self.inputs != "auto":
-            return Shown(self.inputs != "features", self.inputs == "all", True, fields), hidden
-        leaking = {INNER_LABELS: "they are the targets"} if dataset.source == INNER_LABELS else {}
-        leaking = leaking or self._leaking_labels(trees, forest, values, known)
-        return Shown(LEAF_LABELS not in leaking, INNER_LABELS not in leaking, True, fields), leaking | hidden
-
-    def _leaking_labels(
-        self, trees: list[Tree], forest: Forest, values: np.ndarray, known: np.ndarray
-    ) -> Hidden:
-        labels, inner = (
-            np.fromiter(chain.from_iterable(tree.labels for tree in trees), object),
-            forest.is_inner,
-        )
-        annotated, hidden = may_be_annotated(trees[0]), {}
-
-        def relation_at(
-            nodes: np.ndarray, inputs: np.ndarray = labels, by_accident: bool = not annotated
-        ) -> Relation:
-            return relation(inputs[nodes].tolist(), values[nodes].tolist(), self._numeric, by_accident)
-
-        if relation_at(known & ~inner, by_accident=True) == "copies":
-            hidden[LEAF_LABELS] = "they are a copy of the targets"
-        categories, words = set(labels[inner]), set(labels[~inner])
-        # Inner nodes are words too where both kinds of node have targets and draw on a like vocabulary.
-        are_words = not self.inner_only_ and (
-            len(words) < 3 * len(categories) or 2 * len(categories & words) > len(categories) + 9
-        )
-        found = relation_at(known & inner, by_accident=are_words or not annotated)
-        if found == "copies":
-            return hidden | {INNER_LABELS: "they are a copy of the targets"}
-        if not annotated:
-            return hidden
-        if has_scores_over_words(trees):
-            return hidden | {
-                INNER_LABELS: "they are scores over words, which the targets may have been made from"
-            }
-        if relation_at(known & ~inner & (forest.parents >= 0), labels[forest.parents], True) == "copies":
-            return hidden | {INNER_LABELS: "the leaves' targets are their parents' labels"}
-        if found == "decides":
-            stems = {label: _SUFFIX.sub("", label) for label in categories}
-            if (
-                relation_at(known & inner, np.array([stems.get(label) for label in labels], object), True)
-                == "copies"
-            ):
-                return hidden | {INNER_LABELS: "the targets are these labels cut short"}
-            if not are_words:
-                raise ambiguous_labels("the inner labels")
-        return hidden
+        return shown, hidden
 
     def _layer_options(self) -> dict[str, Any]:
         shown = self.vectorizer_.shown

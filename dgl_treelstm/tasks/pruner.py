@@ -12,7 +12,6 @@ from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
-from ..trees.forest import Forest
 from ..trees.tree import Tree
 from .alignment import align
 from .dataset import Dataset, as_list
@@ -21,8 +20,8 @@ from .encoding.examples import Examples
 from .encoding.vectorizer import Shown
 from .estimator import TreeEstimator
 from .guard import Hidden, readable_fields
-from .leaks import Relation, relation
 from .network import NodeNetwork
+from .node_guard import NodeGuard
 from .settings import Encoder
 
 _CALIBRATION_WORDS = 5_000
@@ -90,22 +89,18 @@ class TreePruner(TreeEstimator):
         return "the words that stay"
 
     def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
-        trees, stays = dataset.items, self._encode_targets(dataset).astype(int)
-        starts = Forest.of(trees).starts
-        words = [
-            (tree, node, start + node)
-            for tree, start in zip(trees, starts, strict=False)
-            for node in tree.word_nodes()
+        # Only words have a target that was given, and nothing but a field can hold it.
+        stays = self._encode_targets(dataset).astype(int).tolist()
+        is_word = [
+            node in words
+            for tree in dataset.items
+            for words in [set(tree.word_nodes())]
+            for node in range(len(tree))
         ]
-
-        def relation_of(name: str) -> Relation:
-            values = [tree.fields[name][node] if name in tree.fields else None for tree, node, _ in words]
-            targets = stays[[number for *_, number in words]].tolist()
-            found = relation(values, targets, numeric=False)
-            # A word's tag may well decide whether it stays. Only a one-to-one match looks like a renaming.
-            return found if found == "copies" or relation(targets, values, numeric=False) else None
-
-        fields, hidden = readable_fields(trees, self.fields, relation_of, {})
+        values = [value if given else None for value, given in zip(stays, is_word, strict=True)]
+        fields, hidden = readable_fields(
+            dataset.items, self.fields, NodeGuard(dataset.items, values, False).field_relation, {}
+        )
         return Shown(self.inputs != "features", self.inputs in ("auto", "all"), True, fields), hidden
 
     def _encode_targets(self, dataset: Dataset) -> np.ndarray:

@@ -1,6 +1,5 @@
 """What classification and regression share: one target for a whole tree, or for a pair."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,14 +8,12 @@ from sklearn.utils import Tags, TransformerTags
 from torch import Tensor
 
 from ..nn.transfer import to_device
-from ..trees.pair import Pair
 from ..trees.tree import Tree
-from .dataset import Dataset, trees_of
+from .dataset import Dataset
 from .encoding.examples import Batch, Examples
 from .encoding.vectorizer import Shown
-from .estimator import ROOT_LABELS, TreeEstimator, Trees
-from .guard import INNER_LABELS, Hidden, ambiguous_labels, may_be_annotated, readable_fields
-from .leaks import Relation, has_scores_over_words, relation
+from .estimator import TreeEstimator, Trees
+from .guard import ROOT_LABELS, Hidden, may_be_annotated, whole_tree_inputs
 from .linear import LinearModel, fit_linear
 
 
@@ -52,35 +49,7 @@ class WholeTreeEstimator(TreeEstimator):
         self.linear_: LinearModel | None = None
 
     def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
-        trees = trees_of(dataset.items)
-        sides = [trees[0::2], trees[1::2]] if isinstance(dataset.items[0], Pair) else [trees]
-
-        def relation_at_roots(name: str) -> Relation:
-            columns = (
-                [tree.fields[name][tree.root] if name in tree.fields else None for tree in side]
-                for side in sides
-            )
-            found = {relation(column, dataset.targets, self._numeric) for column in columns}
-            return "copies" if "copies" in found else "decides" if "decides" in found else None
-
-        fields, hidden = readable_fields(trees, self.fields, relation_at_roots, {})
-        if self.inputs != "auto":
-            return Shown(
-                self.inputs != "features", self.inputs == "all", self.inputs == "all", fields
-            ), hidden
-        why = next(filter(None, (self._why_labels_leak(side, dataset) for side in sides)), None)
-        return Shown(True, not why, not why, fields), ({INNER_LABELS: why} if why else {}) | hidden
-
-    def _why_labels_leak(self, trees: list[Tree], dataset: Dataset) -> str | None:
-        if dataset.source == ROOT_LABELS:
-            return "the targets are among them"
-        tops, is_word = _top_labels(trees), all(tree.dependency or len(tree) == 1 for tree in trees)
-        if may_be_annotated(trees[0]) and len(set(tops)) > 1 and has_scores_over_words(trees):
-            return "they are scores over words, which the targets may have been made from"
-        found = relation(tops, dataset.targets, self._numeric)
-        if found == "decides" and not is_word:
-            raise ambiguous_labels("the roots' labels")
-        return "the roots' labels are a copy of the targets" if found == "copies" else None
+        return whole_tree_inputs(dataset, self.inputs, self.fields, self._numeric)
 
     def _finish(
         self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
@@ -119,17 +88,3 @@ def _root_may_be_meant(item: Any) -> bool:
     return (
         isinstance(item, Tree) and may_be_annotated(item) and not (item.source and item.source.missing_target)
     )
-
-
-def _top_labels(trees: list[Tree]) -> list[str]:
-    """The roots' labels. If all trees have the same wrapper, such as ROOT, the labels just below it."""
-    labels = [tree.labels[tree.root] for tree in trees]
-    if len(set(labels)) > 1:
-        return labels
-    below = []
-    for tree in trees:
-        children = Counter(tree.parents)
-        if children[tree.root] != 1 or not children[child := tree.parents.index(tree.root)]:
-            return labels
-        below.append(tree.labels[child])
-    return below

@@ -10,7 +10,8 @@ from dgl_treelstm.cli import main
 
 SMALL = "--hidden-size 12 --learning-rate 0.02 --epochs 12 --quiet"
 SENTENCE = (
-    "# sent_id = s\n# text = Dogs don't\n1\tDogs\tdog\tNOUN\tNNS\tNumber=Plur\t2\t{}\t_\t_\n2-3\tdon't\t_\t_\t_\t_\t_\t_\t_\t_\n"
+    "# sent_id = s\n# text = Dogs don't\n1\tDogs\tdog\tNOUN\tNNS\tNumber=Plur\t2\t{}\t_\t_\n"
+    "2-3\tdon't\t_\t_\t_\t_\t_\t_\t_\t_\n"
     "2\tdo\tdo\tAUX\tVBP\t_\t0\t{}\t_\t_\n3\tn't\tnot\tPART\tRB\t_\t2\t{}\t_\tSpaceAfter=No\n\n"
 )
 
