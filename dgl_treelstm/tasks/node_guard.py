@@ -84,7 +84,7 @@ class NodeGuard:
         return None
 
     def _inner_nodes_are_words(self, labels: np.ndarray) -> bool:
-        """A word may honestly decide its tag. Categories are a small set, and apart from the leaves' words."""
+        """A word may honestly decide its tag. Categories are few, and no leaf has them."""
         inner, leaves = set(labels[self.forest.is_inner]), set(labels[~self.forest.is_inner])
         are_categories = 3 * len(inner) <= len(leaves) and 2 * len(inner & leaves) < len(inner)
         return not self.inner_only and not are_categories
