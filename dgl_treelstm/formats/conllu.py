@@ -78,7 +78,7 @@ class _Reader:
             and len(run) < MAX_NODES
             and (words := words_of(run, self._values))
         ):
-            self.line += words.line_count
+            self.line += words.lines[-1]
             return self._from_arrays(line, words)
         self.line += run.count("\n")
         return self._line_by_line(line, run)
@@ -86,7 +86,7 @@ class _Reader:
     def _from_arrays(self, first_line: int, words: Words) -> Iterator[Tree]:
         lemma, upos, xpos, feats, deprel = (words.fields[name] for name in FIELDS)
         spans = map(slice, [0, *words.ends], words.ends)
-        for text, line, span in zip(words.texts, words.lines, spans, strict=True):
+        for text, line, span in zip(words.texts, words.lines[:-1], spans, strict=True):
             parents = join_heads(words.parents[span]) if words.has_several_roots else words.parents[span]
             fields = {
                 "lemma": lemma[span],
@@ -156,7 +156,7 @@ def _row_cells(row: str, word: int, layout: Layout) -> list[str]:
     cells, width = row.split("\t"), len(layout.names)
     if len(cells) < min(width, max(8, layout.positions["head"] + 1)):
         raise ValueError(f"too few columns in {excerpt(row)}. {_SHAPE}. {_NAME_THE_COLUMNS}")
-    if cells[0].strip() != str(word):
+    if cells[0].strip().lstrip("0") != str(word):
         raise ValueError(f"word {word} has the id {excerpt(cells[0])}. {_SHAPE}")
     if word > MAX_NODES:
         raise ValueError(f"over the limit of {MAX_NODES:,} words. {_SHAPE}")

@@ -5,9 +5,7 @@ each. Anything else is left to `conllu.py`, which also says what is wrong with i
 """
 
 import re
-from functools import reduce
-from operator import iadd
-from sys import intern
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +17,9 @@ NOT_A_WORD = r"[0-9]+[-.][0-9]+\t"  # A range such as 1-2, or an empty node such
 _NOT_A_WORD = re.compile(NOT_A_WORD.encode())
 _TAB, _NEWLINE, _COMMENT = b"\t\n#"
 _WIDTH = 10
-_ID, _FORM, _LEMMA, _FEATS, _HEAD, _DEPREL = 0, 1, 2, 5, 6, 7
-# UPOS, XPOS and FEATS stay in one piece, since they have few combinations.
-_CUT_AFTER = np.array([_ID, _FORM, _LEMMA, _FEATS, _HEAD, _DEPREL])
+_ID, _FORM, _LEMMA, _HEAD, _DEPREL = 0, 1, 2, 6, 7
+# The columns from UPOS to DEPREL stay in one piece: with HEAD blanked, they have few combinations.
+_CUT_AFTER = np.array([_ID, _FORM, _LEMMA, _DEPREL])
 _DIGITS = np.array([byte - ord("0") if chr(byte) in "0123456789" else -10_000 for byte in range(256)])
 
 
@@ -32,16 +30,9 @@ class Words(NamedTuple):
     forms: list[str]
     fields: Fields
     ends: list[int]  # of each sentence
-    lines: list[int]  # on which each sentence starts, from 0
+    lines: list[int]  # on which each sentence starts, from 0, and then the number of lines
     texts: list[str]
-    line_count: int
     has_several_roots: bool
-
-
-class _Tags(dict[str, list[str | None]]):
-    def __missing__(self, cells: str) -> list[str | None]:
-        tags = self[cells] = [None if cell in ("_", "") else intern(cell) for cell in cells.split("\t")]
-        return tags
 
 
 class Values:
@@ -50,7 +41,7 @@ class Values:
     def __init__(self) -> None:
         self._forms: dict[str, str] = {}
         self._others: dict[str, str | None] = {"_": None, "": None}
-        self._tags = _Tags()
+        self._tags: dict[str, tuple[str | None, ...]] = {}
 
     def __len__(self) -> int:
         return len(self._forms) + len(self._others) + len(self._tags)
@@ -63,76 +54,73 @@ class Values:
 
     def tags(self, pieces: list[str]) -> list[str | None]:
         """The cells of all these pieces, one after another."""
-        return reduce(iadd, map(self._tags.__getitem__, pieces), [])
+        known = self._tags
+        cells: list[str | None] = []
+        for piece in pieces:
+            if (tags := known.get(piece)) is None:
+                tags = known[piece] = tuple(self.others(piece.split("\t")))
+            cells += tags
+        return cells
 
 
 def words_of(text: str, values: Values) -> Words | None:
     """The words of a text that ends in a blank line, or None unless it is plain and sound."""
-    raw = bytearray(text, "utf-8")
+    raw = bytearray(f"\n{text}", "utf-8")  # So that a separator stands before every cell.
     data = np.frombuffer(raw, np.uint8)
-    cell_ends = np.flatnonzero(data <= _NEWLINE)
-    separators = data[cell_ends]
-    last_cells = np.flatnonzero(separators == _NEWLINE)
-    first_cells = np.append(0, last_cells[:-1] + 1)
-    line_starts = np.append(0, cell_ends[last_cells[:-1]] + 1)
-    is_blank = data[line_starts] == _NEWLINE
-    is_comment = data[line_starts] == _COMMENT
-    rows = np.flatnonzero(~is_blank & ~is_comment)
-    if _may_name_columns(data, line_starts[is_comment]) and b"global.columns" in raw:
-        return None
-    if separators.min() < _TAB or ((last_cells - first_cells)[rows] != _WIDTH - 1).any():
-        return None
-    ids = _numbers(data, line_starts[rows], cell_ends[first_cells[rows]])
-    if not all(_NOT_A_WORD.match(raw, start) for start in line_starts[rows[ids < 0]].tolist()):
-        return None
-    rows, ids = rows[ids >= 0], ids[ids >= 0]
-
-    blanks, cells = np.flatnonzero(is_blank), first_cells[rows]
-    ends = np.searchsorted(rows, blanks)
-    sizes = ends - np.append(0, ends[:-1])
-    first_words = np.repeat(ends - sizes, sizes)
-    heads = _numbers(data, cell_ends[cells + _HEAD - 1] + 1, cell_ends[cells + _HEAD])
+    separators = (data <= _NEWLINE).nonzero()[0]
+    kinds = data.take(separators)
+    newlines = (kinds == _NEWLINE).nonzero()[0]  # Their places among the separators.
+    line_starts = separators[newlines] + 1
+    initials = data[line_starts[:-1]]
+    is_blank, is_comment = initials == _NEWLINE, initials == _COMMENT
+    rows = (~(is_blank | is_comment)).nonzero()[0]
+    cells = newlines[rows]  # The separator before each row's first cell.
     if (
-        not sizes.all()
-        or (ids != np.arange(1, len(ids) + 1) - first_words).any()
-        or ((heads < 0) | (heads > np.repeat(sizes, sizes))).any()
-        or (cell_ends[cells + _FORM] == cell_ends[cells + _ID] + 1).any()
-        or _has_cycle(np.where(heads, first_words + heads, 0), int(sizes.max()))
+        kinds.min() < _TAB
+        or (newlines[rows + 1] - cells != _WIDTH).any()
+        or (_may_name_columns(data, line_starts[:-1][is_comment]) and b"global.columns" in raw)
     ):
         return None
+    ids, heads = _numbers(data, separators, cells + np.array([[_ID], [_HEAD]]))
+    is_word = ids >= 0
+    if not all(_NOT_A_WORD.match(raw, start) for start in line_starts[rows[~is_word]].tolist()):
+        return None
+    rows, cells, ids, heads = rows[is_word], cells[is_word], ids[is_word], heads[is_word]
+    blanks = is_blank.nonzero()[0]
+    ends = rows.searchsorted(blanks)
+    cuts = separators.take(cells + 1 + _CUT_AFTER[:, None])
+    if not _are_trees(ids, heads, ends) or (cuts[_FORM] == cuts[_ID] + 1).any():
+        return None
 
-    starts = np.append(0, blanks[:-1] + 1)
-    spans = zip(line_starts[starts].tolist(), (line_starts[blanks] - 1).tolist(), strict=True)
-    texts = [raw[start:end].decode() for start, end in spans]
-    data[cell_ends[cells[:, None] + _CUT_AFTER]] = 0
+    lines = np.concatenate(([0], blanks + 1))
+    bounds = line_starts[lines].tolist()
+    texts = [raw[start : end - 2].decode() for start, end in pairwise(bounds)]
+    data[separators[cells + _HEAD] + 1] = data[separators[cells + _HEAD + 1] - 1] = ord("_")
+    data[cuts] = 0
     pieces, step = raw.decode().split("\0"), len(_CUT_AFTER)
-    tags, forms = values.tags(pieces[3::step]), values.forms(pieces[1::step])
-    fields = {
-        "lemma": values.others(pieces[2::step]),
-        "upos": tags[0::3],
-        "xpos": tags[1::3],
-        "feats": tags[2::3],
-        "deprel": values.others(pieces[5::step]),
-    }
-    several_roots = len(heads) - np.count_nonzero(heads) > len(ends)
-    return Words(
-        (heads - 1).tolist(),
-        forms,
-        fields,
-        ends.tolist(),
-        starts.tolist(),
-        texts,
-        len(line_starts),
-        bool(several_roots),
+    forms, lemmas, tags = (
+        values.forms(pieces[1::step]),
+        values.others(pieces[2::step]),
+        values.tags(pieces[3::step]),
     )
+    fields = {
+        "lemma": lemmas,
+        "upos": tags[0::5],
+        "xpos": tags[1::5],
+        "feats": tags[2::5],
+        "deprel": tags[4::5],
+    }
+    several_roots = bool(len(heads) - np.count_nonzero(heads) > len(ends))
+    return Words((heads - 1).tolist(), forms, fields, ends.tolist(), lines.tolist(), texts, several_roots)
 
 
-def _numbers(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The numbers that these spans spell in one to three digits, and a negative one for anything else."""
-    lengths = ends - starts
-    numbers = _DIGITS[data[ends - 1]]
-    numbers += 10 * _DIGITS[data[ends - 2]] * (lengths > 1)
-    numbers += 100 * _DIGITS[data[ends - 3]] * (lengths > 2)
+def _numbers(data: np.ndarray, separators: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The numbers that these cells spell in one to three digits, and a negative one for anything else."""
+    ends = separators.take(cells + 1)
+    lengths = ends - separators.take(cells) - 1
+    numbers = _DIGITS.take(data.take(ends - 1))
+    numbers += 10 * _DIGITS.take(data.take(ends - 2)) * (lengths > 1)
+    numbers += 100 * _DIGITS.take(data.take(ends - 3)) * (lengths > 2)
     return np.where(lengths > 3, -1, numbers)
 
 
@@ -142,8 +130,15 @@ def _may_name_columns(data: np.ndarray, comments: np.ndarray) -> bool:
     return bool(((second != ord(" ")) | (third == ord("g")) | (third <= ord(" ")) | (third > 127)).any())
 
 
-def _has_cycle(heads: np.ndarray, longest: int) -> bool:
-    ancestors = np.append(0, heads)
-    for _ in range(longest.bit_length()):
-        ancestors = ancestors[ancestors]
-    return bool(ancestors.any())
+def _are_trees(ids: np.ndarray, heads: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether each sentence counts its words from 1, and each word leads to a root of its own sentence."""
+    starts = np.concatenate(([0], ends[:-1]))
+    sizes = ends - starts
+    offsets = starts.repeat(sizes)
+    is_wrong = (ids + offsets != np.arange(1, len(ids) + 1)) | (heads < 0) | (heads > sizes.repeat(sizes))
+    if is_wrong.any() or not sizes.all():
+        return False
+    ancestors = np.concatenate(([0], np.where(heads, offsets + heads, 0)))
+    for _ in range(int(sizes.max()).bit_length()):
+        ancestors = ancestors.take(ancestors)
+    return not ancestors.any()

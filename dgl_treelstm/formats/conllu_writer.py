@@ -74,14 +74,11 @@ class _Sentence:
                 self.set(cells, "deprel", "root" if is_root else "dep")
 
     def rename(self, name: str | None) -> None:
-        if name is not None and _cell(name, "name") != name.strip():
-            raise ValueError(f"conllu cannot hold the spaces around {excerpt(name)}. Remove them")
-        new = [] if name is None else [[f"# sent_id = {name}"]]
         for at, cells in enumerate(self.lines):
             match = SENTENCE_ID.match(cells[0].lstrip())
             if match or len(cells) > 1:
                 if not match or match[1] != name:
-                    self.lines[at : at + bool(match)] = new
+                    self.lines[at : at + bool(match)] = [] if name is None else [[_id_comment(name)]]
                 return
 
 
@@ -144,6 +141,12 @@ def _sentence_of(tree: Tree) -> _Sentence:
     sentence = _Sentence("\n".join(f"{node + 1}{blank}" for node in range(len(tree))), layout)
     sentence.attach(tree.parents)
     return sentence
+
+
+def _id_comment(name: str) -> str:
+    if _cell(name, "name") != name.strip():
+        raise ValueError(f"conllu cannot hold the spaces around {excerpt(name)}. Remove them")
+    return f"# sent_id = {name}"
 
 
 def _cell(value: Any, what: str) -> str:
