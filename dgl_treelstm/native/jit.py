@@ -1,5 +1,8 @@
 """How kernels are compiled."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -22,7 +25,20 @@ def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile `function` on first use, and keep the machine code on disk where that is allowed."""
     compiled = _dispatcher(function, nogil=True, **options)
     compiled._cache = KernelCache(function)
+    compiled.compile = _without_collector()(compiled.compile)
     return compiled
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """The compiler's many small objects would set off full collections, which are slow with torch loaded."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def inner_kernel(function: Kernel) -> Kernel:

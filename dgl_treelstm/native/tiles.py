@@ -108,7 +108,9 @@ def _outer_vectors(emit: _Emitter, height: int, vectors: int, *args: Any) -> Non
                 emit.add_product(total, splat(builder, entry, WIDTH), vector)
     with builder.if_then(emit.is_given(start)):
         for total, row, column, mask in places:
-            builder.store(builder.fadd(builder.load(total), emit.load(emit.at(start, row, column), mask)), total)
+            builder.store(
+                builder.fadd(builder.load(total), emit.load(emit.at(start, row, column), mask)), total
+            )
     for total, row, column, mask in places:
         emit.store(builder.load(total), emit.at(out, row, column), mask)
 

@@ -74,7 +74,11 @@ class NumbaBackend(Passes):
         c, out_c = memory.tensor(nodes, size) if call.with_memory else (None, 0)
         saved, stored = memory.tensor(sum(self.heights), size) if call.differentiated else (None, 0)
         inputs, works = (memory.address(feat), memory.address(call.keep), weights.input.shape[1]), []
-        rooms = self.forget_rows * inputs[2], self.has_extra_states * self.states * size, 0 if stored else max(self.heights) * size
+        rooms = (
+            self.forget_rows * inputs[2],
+            self.has_extra_states * self.states * size,
+            0 if stored else max(self.heights) * size,
+        )
         scratch = memory.scratch(*rooms * (len(lane_starts) - 1))
         for lane, (first, end) in enumerate(pairwise(lane_starts)):
             gathered, states, room = scratch[3 * lane : 3 * lane + 3]

@@ -23,10 +23,13 @@ class Memory:
             return 0
         tensor = tensor.contiguous()
         self.held.append(tensor)
-        if (address := tensor.data_ptr()) == 0 and tensor.numel():
+        try:
+            address = tensor.data_ptr()
+        except RuntimeError:
+            address = 0
+        if address == 0 and tensor.numel():
             raise ValueError(
-                "the fused engine needs tensors whose numbers are in memory, unlike this "
-                f"{type(tensor).__name__}"
+                'the fused engine takes only ordinary tensors, and no batched gradients: use engine="plain"'
             )
         return address
 
