@@ -40,7 +40,6 @@ class TreeEstimator(Settings, BaseEstimator):
 
     _per_node: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
-    _embedding_scale: ClassVar[float] = 0.1  # of the noise that tokens start from
 
     def fit(
         self: Self, X: Trees, y: Any = None, sample_weight: Any = None, *, validation: Any = None
@@ -185,6 +184,10 @@ class TreeEstimator(Settings, BaseEstimator):
             "overflow": "share",
             "sparse": True,
         }
+
+    def _embedding_scale(self) -> float:
+        """The size of the noise that tokens start from."""
+        return 1.0
 
     def _head(self, encoder: TreeEncoder) -> TaskNetwork:
         raise NotImplementedError

@@ -40,7 +40,7 @@ class TreeNetwork(TaskNetwork):
     ) -> None:
         super().__init__()
         self.encoder, self.pooled = encoder, readout == "pooled"
-        size = encoder.output_size * (1 + self.pooled)
+        size = encoder.output_size * (3 if self.pooled else 1)
         self.compare = None
         if paired:
             self.compare = nn.Linear(4 * size, encoder.output_size)

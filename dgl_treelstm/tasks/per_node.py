@@ -23,7 +23,6 @@ NODE_TARGETS = "the trees' node_targets"
 @dataclass(kw_only=True, eq=False, repr=False)
 class PerNodeEstimator(TreeEstimator):
     _per_node = True
-    _embedding_scale = 1.0
 
     encoder: Encoder = "bidirectional"
     spelling: bool = True

@@ -47,7 +47,6 @@ class TreePruner(TreeEstimator):
 
     verb = "prune"
     _per_node = True
-    _embedding_scale = 1.0
 
     encoder: Encoder = "bidirectional"
     spelling: bool = True

@@ -23,7 +23,7 @@ class WholeTreeEstimator(TreeEstimator):
 
     readout: Literal["pooled", "root"] = "pooled"
     """What stands for a tree. "root" is the published model, which reads the root's state alone. "pooled"
-    adds each state's maximum over all nodes."""
+    adds the maximum and the mean of all nodes' states."""
     linear: bool | None = None
     """Mix in a linear model on TF-IDF of the same inputs, as far as validation shows it to help. By default
     with the pooled readout."""
@@ -50,6 +50,10 @@ class WholeTreeEstimator(TreeEstimator):
 
     def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
         return whole_tree_inputs(dataset, self.inputs, self.fields, self._numeric)
+
+    def _embedding_scale(self) -> float:
+        # Pooling passes on the noise of every rare token, so it must be small.
+        return 0.1 if self.readout == "pooled" else 1.0
 
     def _finish(
         self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
 from dgl_treelstm import load, read_trees
 from dgl_treelstm.cli import main
@@ -69,9 +70,10 @@ def test_no_data_file_is_replaced(reviews, run):
 
 
 def test_a_warm_start_goes_on_from_the_output_file(reviews, run):
-    first_loss = load("m").history_[0]["loss"]
-    run("train classify data --out m --warm-start --epochs 1 --class-weight pos=2,neg=1 --quiet")
-    assert load("m").hidden_size == 12 and load("m").history_[0]["loss"] < first_loss / 2
+    before = load("m").network_.state_dict()
+    run("train classify data --out m --warm-start --learning-rate 0 --class-weight pos=2,neg=1 --quiet")
+    assert load("m").class_weight == {"pos": 2, "neg": 1}
+    torch.testing.assert_close(load("m").network_.state_dict(), before)
 
 
 def test_conllu_comes_back_whole_with_the_models_column_filled_in(run):

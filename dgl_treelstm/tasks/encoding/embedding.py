@@ -26,7 +26,7 @@ class TokenEmbedding(nn.Module):
         """Start a token from its pretrained vector, or else from noise."""
         if vectors is not None:
             self.pretrained = torch.from_numpy(vectors)
-            scale = 0.5 * float(vectors[1:].std())
+            scale = min(scale, 0.5) * float(vectors[1:].std())
         entries = vocabulary.entries(vocabulary.tokens)
         rows = entries[entries[:, PRETRAINED] == 0, OWN]
         self.learned[rows] = scale * torch.randn(len(rows), self.size)

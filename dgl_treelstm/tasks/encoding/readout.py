@@ -22,8 +22,9 @@ def root_readout(encoder: TreeEncoder, encoded: Encoded, forest: Forest) -> Tens
 
 
 def pooled_readout(encoder: TreeEncoder, encoded: Encoded, forest: Forest) -> Tensor:
-    """The root readout, then each state's maximum, since little of a deep leaf reaches the root."""
-    return torch.cat((root_readout(encoder, encoded, forest), _pool(encoded, forest, "max")), 1)
+    """The root's state, and the maximum and the mean of all, since little of a deep leaf reaches the root."""
+    roots = take(encoded.states, encoded.rows[forest.roots])
+    return torch.cat((roots, _pool(encoded, forest, "max"), _pool(encoded, forest, "mean")), 1)
 
 
 def _pool(encoded: Encoded, forest: Forest, mode: str) -> Tensor:
