@@ -185,6 +185,7 @@ class TreeEstimator(Settings, BaseEstimator):
             "sparse": True,
         }
 
+    @property
     def _embedding_scale(self) -> float:
         """The size of the noise that tokens start from."""
         return 1.0

@@ -119,7 +119,7 @@ def _set_up(model: Any, dataset: Dataset, training: np.ndarray) -> None:
     with torch.device("cpu"):
         network = build_network(model)
         network.encoder.embedding.initialise(
-            vectorizer.vocabulary, vectorizer.vectors, model._embedding_scale()
+            vectorizer.vocabulary, vectorizer.vectors, model._embedding_scale
         )
     model.network_ = network.to(device)
 

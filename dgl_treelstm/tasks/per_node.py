@@ -64,9 +64,7 @@ class PerNodeEstimator(TreeEstimator):
         if any(tree.node_targets is not None for tree in items):
             return [tree.node_targets or [None] * len(tree) for tree in items], NODE_TARGETS
         for number, tree in enumerate(items):
-            if (
-                cause := tree.source and getattr(tree.source, "missing_node_targets", None)
-            ) or tree.dependency:
+            if (cause := tree.source and tree.source.missing_node_targets) or tree.dependency:
                 repair = 'pass y, or "node_targets" in jsonl'
                 raise ValueError(f"{name_of(tree, number)} has no node targets: {cause or repair}")
         return list(items), INNER_LABELS

@@ -51,6 +51,7 @@ class WholeTreeEstimator(TreeEstimator):
     def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
         return whole_tree_inputs(dataset, self.inputs, self.fields, self._numeric)
 
+    @property
     def _embedding_scale(self) -> float:
         # Pooling passes on the noise of every rare token, so it must be small.
         return 0.1 if self.readout == "pooled" else 1.0
