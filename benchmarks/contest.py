@@ -1,6 +1,6 @@
 """One layer on one batch: who competes, whether they agree, and the least arithmetic that they need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -53,17 +53,17 @@ class Case(NamedTuple):
             f"{self.layer}, {self.batch} {self.shape}{sizes}{', one thread' * self.one_thread}, {self.mode}"
         )
 
-    def rivals(self, device: torch.device) -> list[str]:
-        """The peers and references that can run this case here."""
+    def rivals(self, device: torch.device, named: Collection[str] | None = None) -> list[str]:
+        """The peers and references that can run this case here, or those of them that are `named`."""
         child_sum = self.layer in ("Child-Sum", "top-down")
         applies = {
             "DyNet": child_sum and device.type == "cpu" and find_spec("dynet"),
             "pytorch-tree-lstm": child_sum and find_spec("treelstm"),
             "tutorial": (child_sum or self.layer == "N-ary") and dgl_runs_on(device),
-            "level loop": child_sum and device.type == "cuda",
+            "level loop": child_sum and (device.type == "cuda" or named),
             "nn.LSTM": child_sum and "chain" in self.shape,
         }
-        return [name for name in RIVALS if applies.get(name, True)]
+        return [name for name in (RIVALS if named is None else named) if applies.get(name, True)]
 
 
 class Contest:

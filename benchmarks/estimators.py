@@ -10,14 +10,15 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, TreeEmbedder, TreePruner, TreeRegressor, to_graph
+import dgl_treelstm
+from dgl_treelstm import NodeLabeler, Tree, TreeClassifier, to_graph
 
 from .contest import LAYERS, dgl_runs_on
 from .measuring import Row, Run, Timing, fresh_processes, sampler, speed_up
 from .peers import TutorialChildSum, TutorialNary
 
 # The keywords that leave an estimator with the tutorial's model.
-_BARE = {"dropout": 0.0, "spelling": False}
+_BARE = {"dropout": 0.0, "spelling": False, "subwords": False, "readout": "root"}
 
 
 def epochs(run: Run) -> Iterator[Row]:
@@ -34,15 +35,12 @@ def epochs(run: Run) -> Iterator[Row]:
         *[(TreeClassifier, "SST", 8544, "nary", 300, 150, 256)] * (run.device.type == "cuda"),
     ]
     for kind, shape, count, encoder, x, h, batch in races:
-        if run.wants(
-            case := f"{kind.__name__}, {count:,} {shape}, {encoder}, X={x}, H={h}, batches of {batch}"
-        ):
-            trees, keywords = (
-                run.workloads.sample(shape, run.size(count, quick=30)),
-                _BARE | {"encoder": encoder},
-            )
-            model = _for_timing(
-                kind, run.device, embedding_size=x, hidden_size=h, batch_size=batch, **keywords
+        case = f"{kind.__name__}, {count:,} {shape}, {encoder}, X={x}, H={h}, batches of {batch}"
+        if run.wants(case):
+            trees = run.workloads.sample(shape, run.size(count, quick=30))
+            model = _for_timing(kind, run.device, encoder=encoder, embedding_size=x, hidden_size=h)
+            model.set_params(
+                batch_size=batch, **{key: _BARE[key] for key in _BARE.keys() & model.get_params()}
             )
             samplers = {"estimator": partial(_epoch_seconds, model, trees)}
             if dgl_runs_on(run.device):
@@ -98,13 +96,15 @@ def tasks(run: Run) -> Iterator[Row]:
     Default settings, without validation, on 400 trees. The pruner learns to keep every other word, and the
     embedder's prediction is `transform`.
     """
-    shapes = {TreeClassifier: "INEX", TreeRegressor: "SST", NodeLabeler: "CRAFT", TreePruner: "CRAFT"}
-    for kind, shape in (shapes | {TreeEmbedder: "INEX"}).items():
-        if run.wants(case := f"{kind.__name__}, {shape}"):
+    shapes = {"TreeClassifier": "INEX", "TreeRegressor": "SST", "NodeLabeler": "CRAFT", "TreePruner": "CRAFT"}
+    for name, shape in (shapes | {"TreeEmbedder": "INEX"}).items():
+        if run.wants(case := f"{name}, {shape}"):
             trees, one = (run.workloads.sample(shape, count) for count in (run.size(400, quick=30), 1))
-            model = _for_timing(kind, run.device).set_params(epochs=run.size(4, quick=2))
-            model.fit(trees, [tree.leaves()[::2] for tree in trees] if kind is TreePruner else None)
-            apply = model.transform if kind is TreeEmbedder else model.predict
+            model = _for_timing(getattr(dgl_treelstm, name), run.device).set_params(
+                epochs=run.size(4, quick=2)
+            )
+            model.fit(trees, [tree.leaves()[::2] for tree in trees] if name == "TreePruner" else None)
+            apply = model.transform if name == "TreeEmbedder" else model.predict
             epoch = Timing.of([epoch["seconds"] for epoch in model.history_[1:]])
             row = {"Case": case, "Nodes": sum(map(len, trees)), "Epoch": epoch}
             row |= run.race_calls({"Predict all": partial(apply, trees)}, 0.3)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+
+from dgl_treelstm.native.matmul import product
 
 from .contest import LAYERS, PEERS, Case, Contest
 from .measuring import Row, Run, sampler, speed_up
@@ -39,7 +39,7 @@ def layers(run: Run) -> Iterator[Row]:
     cases += [Case(layer, **move) for layer in LAYERS for move in _MOVES]
     cases = [case._replace(mode=mode) for case in cases for mode in ("training", "inference")]
     for case in list(filter(run.wants, cases))[:: 1 if run.rows else run.size(1, quick=13)]:
-        rivals = [name for name in case.rivals(run.device) if run.rivals is None or name in run.rivals]
+        rivals = case.rivals(run.device, run.rivals)
         contest = Contest(case, run.workloads.sample(case.shape, case.batch), run.device, rivals)
         threads = torch.get_num_threads()
         torch.set_num_threads(1 if case.one_thread else threads)
@@ -59,16 +59,15 @@ def layers(run: Run) -> Iterator[Row]:
 
 @cache
 def _matmul_rate(run: Run, threads: int) -> float:
-    """FLOP/s in float32: the best of torch's and numpy's BLAS, on a square product and a tall one."""
+    """FLOP/s in float32: the best of torch's product and our own, on a square product and a tall one."""
     rates, scale = [], 4 if run.device.type == "cuda" else 1
     for shape in (1024, 1024, 1152), (4096, 304, 576):
         rows, inner, columns = (scale * size for size in shape)
         sizes = (rows, inner), (inner, columns), (rows, columns)
         left, right, out = (torch.randn(size, device=run.device) for size in sizes)
-        calls = [partial(np.matmul, left.numpy(), right.numpy(), out=out.numpy())] if left.is_cpu else []
+        calls = [partial(product, left.numpy(), right.numpy(), out.numpy())] if left.is_cpu else []
         for call in *calls, partial(torch.mm, left, right, out=out):
-            with threadpool_limits(threads, "blas"):
-                rates.append(2 * rows * inner * columns / run.race_calls({"": call}, 0.25)[""].median)
+            rates.append(2 * rows * inner * columns / run.race_calls({"": call}, 0.25)[""].median)
     return max(rates)
 
 

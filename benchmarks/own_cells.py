@@ -9,8 +9,7 @@ import dgl
 import torch
 from torch import Tensor, nn
 
-from dgl_treelstm import Tree, to_graph
-from dgl_treelstm.nn.accelerate import accelerate
+from dgl_treelstm import Tree, accelerate, to_graph
 
 from .contest import require_close
 from .measuring import Row, Run, sampler, speed_up

@@ -9,20 +9,18 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.contest import RIVALS, Case, Contest
+from benchmarks.measuring import Run, Timing, speed_up
+from benchmarks.report import SECTIONS, main, table
+from benchmarks.workloads import Workloads, bushy, chain, star
+
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
-
-from benchmarks.contest import Case, Contest  # noqa: E402
-from benchmarks.measuring import Run, Timing, speed_up  # noqa: E402
-from benchmarks.report import SECTIONS, main, table  # noqa: E402
-from benchmarks.workloads import Workloads, bushy, chain, star  # noqa: E402
-
 CPU = torch.device("cpu")
 MODES = "training", "inference"
-RIVALS = [
+PAIRS = [
     (layer, rival)
     for layer in ("Child-Sum", "top-down", "N-ary")
-    for rival in Case(layer, "chain").rivals(CPU) + ["level loop"] * (layer != "N-ary")
+    for rival in Case(layer, "chain").rivals(CPU, RIVALS)
 ]
 
 
@@ -52,7 +50,7 @@ def test_one_row_runs_alone(tmp_path):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(("layer", "rival"), RIVALS)
+@pytest.mark.parametrize(("layer", "rival"), PAIRS)
 def test_a_rival_agrees_until_our_weights_change(layer, rival, mode):
     trees = [chain(4)] * 2 if rival == "nn.LSTM" else [bushy(11), star(8), chain(1), chain(3)]
     contest = Contest(Case(layer, hidden=8, mode=mode), trees, CPU, [rival])

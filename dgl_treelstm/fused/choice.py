@@ -15,7 +15,7 @@ from .passes import Passes
 from .torch_backend.backend import TorchBackend
 
 _VARIABLE = "DGL_TREELSTM_BACKEND"
-_OLDEST_TRITON = "3.7"
+_OLDEST_TRITON = "3.6"
 
 
 def backend_for(weights: Tensor) -> type[Passes]:
@@ -40,7 +40,6 @@ def _triton_fits(weights: Tensor) -> bool:
     )
 
 
-@cache
 def _import_triton() -> Any:
     needs = f"{_VARIABLE}=triton needs Triton {_OLDEST_TRITON} or later"
     repair = "pip install triton, or unset the variable"
@@ -48,6 +47,11 @@ def _import_triton() -> Any:
         import triton
     except ImportError as error:
         raise ValueError(f"{needs}, which is not installed: {repair}") from error
-    if Version(triton.__version__) < Version(_OLDEST_TRITON):
+    if _is_too_old(triton.__version__):
         raise ValueError(f"{needs}, not {triton.__version__}: upgrade torch, {repair}")
     return triton
+
+
+@cache
+def _is_too_old(version: str) -> bool:
+    return Version(version) < Version(_OLDEST_TRITON)

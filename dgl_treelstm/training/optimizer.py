@@ -20,8 +20,8 @@ class _Bound:
 
     def __init__(self, parameter: Tensor, saved: dict[str, Tensor]) -> None:
         weight, self.place = parameter.detach(), _place(parameter)
-        self.height = len(weight) if weight.dim() > 1 else 1
-        if not saved:
+        self.height, is_new = len(weight) if weight.dim() > 1 else 1, not saved
+        if is_new:
             saved.update(
                 mean=torch.zeros_like(weight), square=torch.zeros_like(weight), average=weight.clone()
             )
@@ -40,8 +40,8 @@ class _Bound:
         # The step that all rows are at, if torch can update them in one call. Only here is it read back.
         self.clock = None
         if not native and weight.is_contiguous() and weight.device.type in ("cpu", "cuda"):
-            steps = state.step.cpu().unique()
-            self.clock = int(steps) if len(steps) == 1 else None
+            steps = [0] if is_new else state.step.cpu().unique()
+            self.clock = int(steps[0]) if len(steps) == 1 else None
 
     def update_rows(self, gradient: Tensor, lr: float, decay: float) -> None:
         if self.addresses is not None:

@@ -6,6 +6,7 @@ a process of its own, because a kernel that was defined for the interpreter cann
 
 import json
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 import torch
@@ -22,7 +23,7 @@ compiled, launched = [], []
 def flat(value):
     if isinstance(value, tuple):
         return [item for part in value for item in flat(part)]
-    return [value.data_ptr() if isinstance(value, torch.Tensor) else value]
+    return [value]
 
 
 def launcher(source, metadata):
@@ -31,8 +32,9 @@ def launcher(source, metadata):
     def launch(*call):
         grid, arguments = call[:3], call[9:]
         assert min(grid) > 0 and len(flat(arguments)) == expected
-        dispatched = isinstance(arguments[1], torch.Tensor) or isinstance(arguments[1][0], torch.Tensor)
-        launched[-1].append({"kernel": source.name, "dispatched": dispatched, "rest": flat(arguments[1:])})
+        # The kernels were compiled for addresses on 16 bytes, and only addresses are this large.
+        assert all(value % 16 == 0 for value in flat(arguments) if isinstance(value, int) and value > 2**20)
+        launched[-1][source.name] += 1
 
     return launch
 
@@ -44,7 +46,7 @@ def note_compilation(module, function, name, files, key):
 
 
 def train(layer, parents, autocast=None):
-    launched.append([])
+    launched.append(Counter())
     graph = to_graph([Tree(parents, "x" * len(parents))], layer.direction)
     with torch.autocast("cpu", autocast, enabled=autocast is not None):
         h = layer(graph, torch.zeros(len(parents), 5))
@@ -71,8 +73,10 @@ for size in 2, 17, 18, 33:
     train(nary, range(-1, size - 1))
     train(nary, [-1] + [0] * size)
     train(TopDownTreeLSTM(5, 150), [-1] + [0] * size)
+train(NaryTreeLSTM(5, 150, dropout=0.5), [-1, 0])
 train(nary, [-1, 0], torch.bfloat16)
 train(nary, [-1, 0], torch.float16)
 torch.set_float32_matmul_precision("high")
 train(nary, [-1, 0])
+train(nary, [-1, 0] + [1] * 60)
 print(json.dumps({"compiled": compiled, "launched": launched}))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from operations import Operations
 from torch.nn.functional import batch_norm, dropout
 
-from dgl_treelstm.nn.accelerate import accelerate
+from dgl_treelstm import accelerate
 
 pytestmark = pytest.mark.filterwarnings("ignore:The input graph for the user-defined edge function")
 SIZE = 3

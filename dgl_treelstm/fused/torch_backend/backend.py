@@ -1,107 +1,179 @@
-"""The fused engine's back end for any dtype and device."""
+"""The fused engine's back end for any dtype and device, with a derivative written out by hand.
+
+States lie in the order of the steps, so that a level writes slices. A *gate row* is a pre-activation: i, o
+and r of each step, and after all those, f of each memory.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..backend import Backend, run_of
+from ..backend import DeviceBackend, Prepared, Walked
 from ..layout import Layout
-from ..schedule import Buffers, Gradients
-from .gates import remembered, step
+from ..passes import Call, States
+from ..schedule import OPERAND, TERM
+from ..wiring import Weights
+from .sums import Lists, Sums
 
 
-class _Lists:
-    """One of a schedule's tables of lists, for gathering and scattering a range of owners at a time."""
-
-    def __init__(self, starts: np.ndarray, values: Tensor, owners: Tensor) -> None:
-        self.starts, self.values, self.owners = starts, values, owners
-
-    def entries(self, first: int, end: int) -> tuple[Tensor, Tensor]:
-        """The values of the owners in this range, and each one's owner counted from `first`."""
-        entries = slice(self.starts[first], self.starts[end])
-        return self.values[entries], self.owners[entries] - first
-
-    def sums(self, matrix: Tensor, first: int, end: int) -> Tensor:
-        """For each owner, the sum of the rows that it lists."""
-        rows, owners = self.entries(first, end)
-        return matrix.new_zeros(end - first, *matrix.shape[1:]).index_add_(0, owners, matrix[rows])
+class _Level(NamedTuple):
+    steps: slice
+    memories: slice
+    segments: list[tuple[int, list[int]]]  # each one's part of the reads and of the terms, and its run
 
 
-class TorchBackend(Backend):
-    def __init__(self, layout: Layout, weights: Tensor, autocast: torch.dtype | None) -> None:
-        super().__init__(layout, weights, autocast)
-        plan = layout.schedule
-        # The terms of i, o and r are listed as those of three owners.
-        counts = np.repeat(np.diff(plan.gate_starts), 3)
-        owners = np.repeat(np.arange(len(plan.steps)), counts[::3])
-        gate_owners = (3 * owners[:, None] + np.arange(3)).ravel()
-        gate_terms = (plan.gate_terms[:, None] + np.arange(3)).ravel()[gate_owners.argsort(kind="stable")]
-        lists = [
-            (np.concatenate(([0], counts.cumsum())), gate_terms),
-            (plan.memory_starts, plan.memory_sources),
-            (plan.forget_starts, plan.forget_terms),
-            (plan.use_starts, plan.uses),
-            (plan.read_starts, plan.reads),
+class TorchBackend(DeviceBackend):
+    @classmethod
+    def plan(cls, layout: Layout, sparse_spans: np.ndarray, size: int) -> tuple[list[np.ndarray], Any]:
+        plan, sizes = layout.schedule, layout.sizes
+        steps, states, memories = sizes.steps, sizes.steps + sizes.given, len(plan.memory_sources)
+        places = np.arange(states)
+        places[plan.steps] = np.arange(steps)
+        sources, incoming = places[plan.memory_sources], Lists(plan.memory_starts, np.arange(memories))
+        targets, three = incoming.owners(), np.arange(3)
+
+        owners = 3 * Lists(plan.gate_starts, plan.gate_terms).owners()[:, None] + three
+        gates = Lists.of(owners.ravel(), (plan.gate_terms[:, None] + three).ravel(), 3 * steps)
+        owners = np.concatenate((incoming.rows, Lists(plan.forget_starts, plan.forget_terms).owners()))
+        forgets = Lists.of(
+            owners, np.concatenate((plan.input_forget_terms[targets], plan.forget_terms)), memories
+        )
+        gate_rows = np.concatenate((gates.owners(), 3 * steps + forgets.owners()))
+        fed_gates = Lists.of(np.concatenate((gates.rows, forgets.rows)), gate_rows, sizes.terms)
+
+        order = plan.segments[:, OPERAND].argsort()
+        step_bounds, memory_bounds = plan.level_starts, plan.memory_starts[plan.level_starts]
+        state_bounds = np.append(step_bounds, states)  # The given states are one more part.
+        sums = [
+            Lists(plan.read_starts, places[plan.reads]).in_parts(
+                np.r_[0, plan.segments[order, OPERAND], sizes.operands]
+            ),
+            gates.in_parts(3 * step_bounds),
+            forgets.in_parts(memory_bounds),
+            incoming.in_parts(step_bounds),
+            Lists(plan.use_starts, plan.uses).in_parts(state_bounds),
+            Lists.of(sources, incoming.rows, states).in_parts(state_bounds),
+            fed_gates.in_parts(np.r_[0, plan.segments[order, TERM], sizes.terms]),
         ]
-        tables = [plan.steps, plan.input_forget_terms]
-        for starts, values in lists:
-            tables += [values, np.repeat(np.arange(len(starts) - 1), np.diff(starts))]
-        self.steps, self.input_forget_terms, *moved = self.move(*tables)
-        self.gate_terms, self.memories, self.forget_terms, self.uses, self.reads = (
-            _Lists(starts, *moved[2 * number : 2 * number + 2]) for number, (starts, _) in enumerate(lists)
+        # The first part of the reads is empty, and that of the terms is the inputs'.
+        segments = list(zip((order.argsort() + 1).tolist(), plan.segments.tolist(), strict=True))
+        bounds = (pairwise(starts.tolist()) for starts in (step_bounds, memory_bounds, plan.segment_starts))
+        levels = [_Level(slice(*s), slice(*m), segments[slice(*p)]) for s, m, p in zip(*bounds, strict=True)]
+        targets -= step_bounds[:-1].repeat(np.diff(memory_bounds))  # Counted within their levels.
+        tables = [places[: sizes.nodes], sources, targets, *(table for own, _ in sums for table in own)]
+        return tables, (levels, [counts for _, counts in sums], layout.spans.tolist(), sparse_spans.tolist())
+
+    def __init__(self, prepared: Prepared, blocks: Tensor, autocast: torch.dtype | None) -> None:
+        super().__init__(prepared, blocks, autocast)
+        self.levels, counts, *self.spans = prepared.on_host
+        self.node_places, self.sources, self.targets, *rest = self.tables
+        tables = iter(rest)
+        sums = [Sums(tables, sizes) for sizes in counts]
+        self.reads, self.gates, self.forgets, self.incoming, self.uses, self.outgoing, self.fed_gates = sums
+
+    def walk(self, call: Call, terms: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
+        steps, size, blocks = self.sizes.steps, self.size, weights.blocks.reshape(-1, self.size)
+        h, c = (self.empty(steps + self.sizes.given, size) for _ in "hc")
+        if weights.start is not None:
+            h[steps:], c[steps:] = weights.start
+        gates, forgets = self.empty(steps, 3, size), self.empty(self.sources.shape[0], size)
+        kept, keep = torch.empty_like(forgets), self._by_step(call.keep, 1)
+        for number, level in enumerate(self.levels):
+            for part, run in level.segments:
+                out, right = _terms_and_blocks(run, terms, blocks)
+                torch.mm(self.reads.part(part, h), right.T, out=out)
+            summed, own = self.gates.part(number, terms).view(-1, 3, size), gates[level.steps]
+            torch.sigmoid(summed[:, :2], out=own[:, :2])
+            i, o, r = own.unbind(1)
+            torch.tanh(summed[:, 2], out=r)
+            new_c = torch.mul(i, r, out=c[level.steps])
+            if keep is not None:
+                new_c *= keep[level.steps]
+            if (memories := level.memories).stop > memories.start:
+                f = torch.sigmoid(self.forgets.part(number, terms), out=forgets[memories])
+                torch.mul(f, c.index_select(0, self.sources[memories]), out=kept[memories])
+                new_c += self.incoming.part(number, kept)
+            torch.mul(o, new_c.tanh(), out=h[level.steps])
+        nodes_c = c.index_select(0, self.node_places) if call.with_memory else None
+        return (h.index_select(0, self.node_places), nodes_c), (gates, forgets, h, c)
+
+    def walk_back(
+        self, call: Call, weights: Weights, saved: list[Tensor], d_h: Tensor | None, d_c: Tensor | None,
+        needs_blocks: bool,
+    ) -> Walked:  # fmt: skip
+        steps, size, blocks = self.sizes.steps, self.size, weights.blocks.reshape(-1, self.size)
+        gates, forgets, h, c = saved
+        # These start as local slopes, and each level scales its own by the gradients that reach it.
+        d_rows, h_slopes = self._slopes(gates, forgets, c, self._by_step(call.keep, 1))
+        d_gates, d_forgets = d_rows[: 3 * steps].view(steps, 3, size), d_rows[3 * steps :]
+        d_sources, d_operands = torch.empty_like(forgets), self.empty(self.sizes.operands, size)
+        outside_h, outside_c = self._by_step(d_h, 0), self._by_step(d_c, 0)
+        for number, level in reversed(list(enumerate(self.levels))):
+            new_h, new_c = self.uses.part(number, d_operands), self.outgoing.part(number, d_sources)
+            for total, outside in (new_h, outside_h), (new_c, outside_c):
+                if outside is not None:
+                    total += outside[level.steps]
+            new_c.addcmul_(new_h, h_slopes[level.steps])
+            d_gates[level.steps, ::2].mul_(new_c[:, None])
+            d_gates[level.steps, 1].mul_(new_h)
+            if (memories := level.memories).stop > memories.start:
+                d_kept = new_c.index_select(0, self.targets[memories])
+                d_forgets[memories].mul_(d_kept)
+                torch.mul(d_kept, forgets[memories], out=d_sources[memories])
+            for part, (operand, rows, _, block, count) in level.segments:
+                left = self.fed_gates.part(part, d_rows).view(rows, count * size)
+                torch.mm(
+                    left,
+                    blocks[block * size : (block + count) * size],
+                    out=d_operands[operand : operand + rows],
+                )
+        d_start, last = None, len(self.levels)
+        if weights.start is not None:
+            d_start = torch.stack((self.uses.part(last, d_operands), self.outgoing.part(last, d_sources)))
+        del d_sources, d_operands, h_slopes, outside_h, outside_c
+        d_terms = self.fed_gates.whole(d_rows)
+        return Walked(
+            d_terms, d_start, self._block_gradients(d_terms, h, call.sparse) if needs_blocks else None
         )
 
-    def forward(self, buffers: Buffers, level: int) -> None:
-        for segment in self._segments(level):
-            operands, terms, weights = run_of(segment, buffers.operands, buffers.terms, buffers.weights)
-            operands.copy_(self.reads.sums(buffers.h, segment[0], segment[0] + len(operands)))
-            torch.mm(operands, weights.T, out=terms)
-        first, end = self._steps(level)
-        rows = self.steps[first:end]
-        buffers.h[rows], buffers.c[rows] = self._states(
-            first, end, buffers.keep, *self._gate_inputs(first, end, buffers)
-        )
-
-    def backward(self, buffers: Buffers, grads: Gradients, level: int) -> None:
-        first, end = self._steps(level)
-        rows = self.steps[first:end]
-        outside = torch.where((rows < len(grads.h))[:, None], grads.h[rows.clamp(max=len(grads.h) - 1)], 0)
-        upstream = outside + self.uses.sums(grads.operands, first, end), grads.c[rows]
-        inputs = [tensor.requires_grad_() for tensor in self._gate_inputs(first, end, buffers)]
-        with torch.enable_grad():
-            d_ior, d_f, d_c = torch.autograd.grad(
-                self._states(first, end, buffers.keep, *inputs), inputs, upstream
-            )
-        terms, owners = self.gate_terms.entries(3 * first, 3 * end)
-        grads.terms.index_add_(0, terms, d_ior.reshape(-1, self.size)[owners])
-        sources, owners = self.memories.entries(first, end)
-        grads.c.index_add_(0, sources, d_c)
-        grads.terms.index_add_(0, self.input_forget_terms[first:end][owners], d_f)
-        terms, owners = self.forget_terms.entries(*self.memories.starts[[first, end]].tolist())
-        grads.terms.index_add_(0, terms, d_f[owners])
-        for segment in self._segments(level):
-            operands, terms, weights = run_of(segment, grads.operands, grads.terms, buffers.weights)
-            torch.mm(terms, weights, out=operands)
-
-    def _gate_inputs(self, first: int, end: int, buffers: Buffers) -> tuple[Tensor, Tensor, Tensor]:
-        """The steps' pre-activations of i, o and r, then each memory's of f, and its `c`."""
-        a_ior = self.gate_terms.sums(buffers.terms, 3 * first, 3 * end).view(end - first, -1)
-        sources, owners = self.memories.entries(first, end)
-        a_f = self.forget_terms.sums(buffers.terms, *self.memories.starts[[first, end]].tolist())
-        return a_ior, a_f + buffers.terms[self.input_forget_terms[first:end][owners]], buffers.c[sources]
-
-    def _states(
-        self, first: int, end: int, keep: Tensor | None, a_ior: Tensor, a_f: Tensor, c: Tensor
+    def _slopes(
+        self, gates: Tensor, forgets: Tensor, c: Tensor, keep: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        owners = self.memories.entries(first, end)[1]
+        """Of c against the gate rows (for o: of h), and of h against c, for all the steps at once."""
+        steps, aten = self.sizes.steps, torch.ops.aten
+        (i, o, r), squashed = gates.unbind(1), c[:steps].tanh()
+        slopes = self.empty(3 * steps + forgets.shape[0], self.size)
+        by_step = slopes[: 3 * steps].view(steps, 3, self.size)
+        aten.sigmoid_backward.grad_input(r, i, grad_input=by_step[:, 0])
+        aten.sigmoid_backward.grad_input(squashed, o, grad_input=by_step[:, 1])
+        aten.tanh_backward.grad_input(i, r, grad_input=by_step[:, 2])
+        aten.sigmoid_backward.grad_input(
+            c.index_select(0, self.sources), forgets, grad_input=slopes[3 * steps :]
+        )
         if keep is not None:
-            rows = self.steps[first:end]
-            keep = torch.where((rows < len(keep))[:, None], keep[rows.clamp(max=len(keep) - 1)], 1)
-        return step(a_ior, c.new_zeros(end - first, self.size).index_add(0, owners, remembered(a_f, c)), keep)
+            by_step[:, ::2].mul_(keep[:, None])
+        return slopes, aten.tanh_backward(o, squashed)
 
-    def _steps(self, level: int) -> list[int]:
-        return self.layout.schedule.level_starts[level : level + 2].tolist()
+    def _block_gradients(self, d_terms: Tensor, h: Tensor, sparse: bool) -> Tensor:
+        operands, d_blocks = self.reads.whole(h), self.zero_blocks(sparse)
+        for run in self.spans[sparse]:
+            left, out = _terms_and_blocks(run, d_terms, d_blocks.view(-1, self.size))
+            out.addmm_(left.T, operands[run[0] : run[0] + run[1]])
+        return d_blocks
 
-    def _segments(self, level: int) -> list[list[int]]:
-        plan = self.layout.schedule
-        return plan.segments[plan.segment_starts[level] : plan.segment_starts[level + 1]].tolist()
+    def _by_step(self, by_node: Tensor | None, fill: float) -> Tensor | None:
+        """The nodes' rows in the order of the steps, with `fill` for the steps that are no nodes."""
+        if by_node is None:
+            return None
+        return by_node.new_full((self.sizes.steps, self.size), fill).index_copy_(0, self.node_places, by_node)
+
+
+def _terms_and_blocks(run: list[int], terms: Tensor, blocks: Tensor) -> tuple[Tensor, Tensor]:
+    """Two matrices of a segment or span, where `terms = operands @ blocks.T`."""
+    (_, rows, term, block, count), size = run, terms.shape[1]
+    return terms[term : term + rows * count].view(rows, count * size), blocks[
+        block * size : (block + count) * size
+    ]

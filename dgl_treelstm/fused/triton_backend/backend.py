@@ -1,91 +1,154 @@
 """The fused engine's back end for float32 on a GPU: two launches per level in each direction."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
+import triton
 from torch import Tensor
 
-from ..backend import Backend
+from ..backend import DeviceBackend, Prepared, Walked
 from ..layout import Layout
+from ..passes import Call, States
 from ..schedule import BLOCKS, OPERAND, ROWS, TERM, Buffers, Gradients, Schedule
-from . import gates as triton_gates
-from . import products as triton_products
+from ..wiring import Weights
+from . import gates, products
+
+# A kernel's number in a list of kernels, its grid, and its first step or tile.
+Launch = tuple[int, tuple[int, int, int], int]
+# By kernel and by all that it is specialised on. Triton's own dispatch would inspect every argument again.
+_compiled: dict[tuple, Any] = {}
 
 
-class TritonBackend(Backend):
-    def __init__(self, layout: Layout, weights: Tensor, autocast: torch.dtype | None) -> None:
-        super().__init__(layout, weights, autocast)
-        self.overwrites_terms = layout.exclusive
-        self.precision = _precision(autocast)
-        self.on_device = torch.cuda.device_of(weights)  # Triton launches on the current device.
-        self.compiled: dict[str, tuple[Any, tuple[Any, ...]]] = {}
-
+class TritonBackend(DeviceBackend):
+    @classmethod
+    def plan(cls, layout: Layout, sparse_spans: np.ndarray, size: int) -> tuple[list[np.ndarray], Any]:
         plan = layout.schedule
-        tile_starts, tiles = _cut(plan.segments, triton_products.SEGMENT_ROWS.value)
+        tile_starts, tiles = _cut(plan.segments, products.SEGMENT_ROWS.value)
         plan = plan._replace(segment_starts=tile_starts[plan.segment_starts], segments=tiles)
-        dense, sparse = (_cut(self.spans(kind), triton_products.SPAN_ROWS.value)[1] for kind in (False, True))
-        self.dense_tiles, self.sparse_tiles, *tables = self.move(dense, sparse, *plan)
-        self.plan = Schedule._make(tables)
-        self.step_starts, self.tile_starts = plan.level_starts.tolist(), plan.segment_starts.tolist()
-        self.span_tile_count = len(dense)
+        dense, sparse = (_cut(spans, products.SPAN_ROWS.value)[1] for spans in (layout.spans, sparse_spans))
+        given_starts = plan.use_starts[layout.sizes.steps :]
+        given_owners = np.arange(layout.sizes.given).repeat(np.diff(given_starts))
 
         # How many programs lie side by side, across a state or the widest product.
-        widest = int(layout.spans[:, BLOCKS].max(initial=0)) * self.size
-        self.across_gates = _parts(self.size, triton_gates.COLUMNS.value)
-        self.across_operands = _parts(self.size, triton_products.COLUMNS.value)
-        self.across_terms = _parts(widest, triton_products.COLUMNS.value)
+        across_gates, across_operands = (
+            _parts(size, gates.COLUMNS.value),
+            _parts(size, products.COLUMNS.value),
+        )
+        across_terms = _parts(int(layout.spans[:, BLOCKS].max(initial=0)) * size, products.COLUMNS.value)
+        forward, backward = list[Launch](), list[Launch]()
+        bounds = (pairwise(starts.tolist()) for starts in (plan.segment_starts, plan.level_starts))
+        for (tile, tiles_end), (step, steps_end) in zip(*bounds, strict=True):
+            for launches, across in (forward, across_terms), (backward, across_operands):
+                launches.append((0, (tiles_end - tile, across, 1), tile))
+                launches.append((1, (steps_end - step, across_gates, 1), step))
+        blocks = [(0, (len(dense), across_terms, across_operands), 0)]
+        on_host = [[launch for launch in each if launch[1][0]] for each in (forward, backward[::-1], blocks)]
+        return [dense, sparse, plan.uses[given_starts[0] :], given_owners, *plan], on_host
 
-    def bind(self, tensors: Buffers | Gradients) -> Buffers | Gradients:
-        self.compiled.clear()
-        if isinstance(tensors, Buffers) and tensors.keep is not None:
-            others = len(tensors.c) - len(tensors.keep)
-            tensors = tensors._replace(keep=torch.nn.functional.pad(tensors.keep, (0, 0, 0, others), value=1))
-        # Only what is read can be a view at an odd place, and a copy costs less than compiling for it.
-        return type(tensors)(*(t.clone() if t is not None and t.data_ptr() % 16 else t for t in tensors))
+    def __init__(self, prepared: Prepared, blocks: Tensor, autocast: torch.dtype | None) -> None:
+        super().__init__(prepared, blocks, autocast)
+        self.overwrites_terms, self.autocast = bool(self.sizes.exclusive), autocast
+        self.forward_launches, self.backward_launches, self.block_launches = prepared.on_host
+        self.span_tiles, (self.given_uses, self.given_owners) = self.tables[:2], self.tables[2:4]
+        self.schedule = Schedule._make(self.tables[4:])
+        self.schedule_addresses = tuple(map(Tensor.data_ptr, self.schedule))
 
-    def forward(self, buffers: Buffers, level: int) -> None:
-        first, end = self.tile_starts[level : level + 2]
-        grid = end - first, self.across_terms, 1
-        self._launch(triton_products.multiply, grid, first, self.plan, buffers, self.size, self.precision)
-        first, end = self.step_starts[level : level + 2]
-        grid = end - first, self.across_gates, 1
-        self._launch(triton_gates.forward, grid, first, self.plan, buffers, self.size)
+    def walk(self, call: Call, terms: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
+        sizes, size = self.sizes, self.size
+        h, c = (self.empty(sizes.steps + sizes.given, size) for _ in "hc")
+        if weights.start is not None:
+            h[sizes.steps :], c[sizes.steps :] = weights.start
+        operands = self.empty(sizes.operands, size)
+        shared = self.schedule, self._buffers(call, weights, operands, terms, h, c)
+        kernels = (
+            (products.multiply, (*shared, size, _precision(self.autocast))),
+            (gates.forward, (*shared, size)),
+        )
+        self._launch(call, kernels, self.forward_launches)
+        # The caller may change these in place. The backward pass reads `c`, but not `h`.
+        h = h if h.shape[0] == sizes.nodes else h[: sizes.nodes].clone()
+        return (h, c[: sizes.nodes].clone() if call.with_memory else None), (operands, terms, c)
 
-    def backward(self, buffers: Buffers, grads: Gradients, level: int) -> None:
-        first, end = self.step_starts[level : level + 2]
-        arguments: tuple = self.plan, buffers, grads, grads.h.shape[0], int(self.overwrites_terms), self.size
-        self._launch(triton_gates.backward, (end - first, self.across_gates, 1), first, *arguments)
-        first, end = self.tile_starts[level : level + 2]
-        arguments = self.plan, buffers, grads, self.size, self.precision
-        grid = end - first, self.across_operands, 1
-        self._launch(triton_products.multiply_backward, grid, first, *arguments)
+    def walk_back(
+        self, call: Call, weights: Weights, saved: list[Tensor], d_h: Tensor | None, d_c: Tensor | None,
+        needs_blocks: bool,
+    ) -> Walked:  # fmt: skip
+        (operands, terms, c), size, precision = saved, self.size, _precision(self.autocast)
+        d_h = c.new_zeros(1, size) if d_h is None else _aligned(d_h)
+        d_terms = terms if self.overwrites_terms else torch.zeros_like(terms)
+        grads = Gradients(torch.empty_like(operands), d_terms, d_h, torch.zeros_like(c))
+        if d_c is not None:
+            grads.c[: len(d_c)] = d_c
+        shared = self.schedule, self._buffers(call, weights, operands, terms, c, c), grads
+        kernels: Any = (
+            (products.multiply_backward, (*shared, size, precision)),
+            (gates.backward, (*shared, d_h.shape[0], int(self.overwrites_terms), size)),
+        )
+        self._launch(call, kernels, self.backward_launches)
+        d_start = d_blocks = None
+        if weights.start is not None:
+            given, used = grads.c[self.sizes.steps :], grads.operands.index_select(0, self.given_uses)
+            d_start = torch.stack((torch.zeros_like(given).index_add_(0, self.given_owners, used), given))
+        if needs_blocks:
+            d_blocks = self.zero_blocks(call.sparse)
+            arguments = self.span_tiles[call.sparse], operands, d_terms, d_blocks, size, precision
+            self._launch(call, [(products.add_block_gradients, arguments)], self.block_launches)
+        return Walked(d_terms, d_start, d_blocks)
 
-    def block_gradients(self, out: Tensor, sparse: bool, operands: Tensor, d_terms: Tensor) -> None:
-        tiles = self.sparse_tiles if sparse else self.dense_tiles
-        arguments = tiles, operands, d_terms, out.zero_(), self.size, self.precision
-        grid = self.span_tile_count, self.across_terms, self.across_operands
-        self._launch(triton_products.add_block_gradients, grid, 0, *arguments)
+    def _buffers(
+        self, call: Call, weights: Weights, operands: Tensor, terms: Tensor, h: Tensor, c: Tensor
+    ) -> Buffers:
+        keep = call.keep
+        if keep is not None:
+            keep = torch.nn.functional.pad(keep, (0, 0, 0, c.shape[0] - keep.shape[0]), value=1)
+        return Buffers(_aligned(weights.blocks), operands, terms, h, c, keep)
 
-    def _launch(self, kernel: Any, grid: tuple[int, int, int], first: int, *arguments: Any) -> None:
-        """Start `kernel`, whose `arguments` must stay the same until the next `bind`.
+    def _launch(self, call: Call, kernels: Any, launches: list[Launch]) -> None:
+        """Start the `launches` in turn. `kernels` pairs each kernel with its arguments after the first."""
+        with torch.cuda.device(self.device.index if self.device.type == "cuda" else -1):
+            if triton.knobs.runtime.interpret:
+                for number, grid, first in launches:
+                    kernels[number][0][grid](first, *kernels[number][1])
+                return
+            key = self.device, self.size, _precision(self.autocast), call.keep is None
+            ready = [
+                (self._compile(kernel, arguments, key), [*map(self._address, arguments)])
+                for kernel, arguments in kernels
+            ]
+            driver = triton.runtime.driver.active
+            stream = driver.get_current_stream(driver.get_current_device())
+            for number, grid, first in launches:
+                compiled, addresses = ready[number]
+                compiled[grid](first, *addresses, stream=stream)
 
-        Only a pass's first launch goes through Triton's dispatch, which inspects every argument.
-        """
-        if grid[0] == 0:
-            return
-        with self.on_device:
-            if kernel.__name__ in self.compiled:
-                compiled, addresses = self.compiled[kernel.__name__]
-                compiled[grid](first, *addresses)
-            elif (compiled := kernel[grid](first, *arguments)) is not None:  # None in the interpreter.
-                self.compiled[kernel.__name__] = compiled, _addresses(arguments)
+    def _address(self, argument: Any) -> Any:
+        if argument is self.schedule:
+            return self.schedule_addresses
+        if isinstance(argument, tuple):
+            return tuple([part if part is None else part.data_ptr() for part in argument])
+        return argument.data_ptr() if isinstance(argument, Tensor) else argument
+
+    @staticmethod
+    def _compile(kernel: Any, arguments: tuple, key: tuple) -> Any:
+        if (compiled := _compiled.get((kernel.__name__, key))) is None:
+            compiled = _compiled[kernel.__name__, key] = kernel.warmup(0, *arguments, grid=(1, 1, 1))
+        return compiled
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    """A copy costs less than compiling for a view at an odd place."""
+    tensor = tensor.contiguous()
+    return tensor.clone() if tensor.data_ptr() % 16 else tensor
 
 
 def _precision(autocast: torch.dtype | None) -> str:
     if autocast in (torch.bfloat16, torch.float16):
         return str(autocast).removeprefix("torch.")
-    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
+    matmul = torch.backends.cuda.matmul
+    is_tf32 = matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
+    return "tf32" if is_tf32 else "ieee"
 
 
 def _cut(runs: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +165,3 @@ def _cut(runs: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _parts(total: Any, part: int) -> Any:
     return (total + part - 1) // part
-
-
-def _addresses(argument: Any) -> Any:
-    if isinstance(argument, tuple):
-        return tuple(map(_addresses, argument))
-    return argument.data_ptr() if isinstance(argument, Tensor) else argument
