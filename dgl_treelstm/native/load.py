@@ -16,6 +16,7 @@ import torch
 _WINDOW_SECONDS = 0.15
 # Any torch operation on this many numbers starts all the threads.
 _THREADED_NUMBERS = 2**16
+_MAX_HOLDERS = 16
 
 
 class _Sample(NamedTuple):
@@ -37,7 +38,7 @@ class _Monitor:
     def __init__(self) -> None:
         self.last: _Sample | None = None
         self.due, self.has_room = 0.0, True
-        self.release: threading.Event | None = None  # ends the thread that keeps the spinning short
+        self.release: threading.Event | None = None  # ends the threads that keep the spinning short
         self.lock = threading.Lock()
 
     def look(self, threads: int) -> None:
@@ -50,20 +51,25 @@ class _Monitor:
         self.has_room = not crowded or free > 1.6
         if crowded and self.release is None:
             self.release = threading.Event()
-            for _ in range(-(-now.cores // (threads - 1)) - 1):
-                threading.Thread(target=_hold_threads, args=(self.release,), daemon=True).start()
+            for _ in range(min((now.cores - 1) // (threads - 1), _MAX_HOLDERS)):
+                ready = threading.Event()
+                threading.Thread(target=_hold_threads, args=(ready, self.release), daemon=True).start()
+                ready.wait()  # A daemon that is inside torch when Python exits aborts the process.
         elif not crowded and self.release is not None:
             self.release.set()
             self.release = None
 
 
-def _hold_threads(release: threading.Event) -> None:
+def _hold_threads(ready: threading.Event, release: threading.Event) -> None:
     """Own a sleeping set of OpenMP threads.
 
     GNU OpenMP spins only briefly while it has more threads than cores, and offers no other switch once it
     is loaded. Giving torch fewer threads instead would change its sums' rounding, and so the model.
     """
-    torch.ones(_THREADED_NUMBERS, device="cpu")
+    try:
+        torch.ones(_THREADED_NUMBERS, device="cpu")
+    finally:
+        ready.set()
     release.wait()
 
 

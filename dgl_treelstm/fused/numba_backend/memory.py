@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# glibc gives freed memory back to the system unless it has seen larger blocks freed, up to 32 MiB. Fresh pages
+# glibc gives freed memory back to the system until it has seen a larger block freed, up to 32 MiB. New pages
 # for every call would cost as much as the arithmetic, so show it one. No page of it is touched.
 np.empty(31 * 2**20, np.uint8)
 
