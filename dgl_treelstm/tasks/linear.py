@@ -202,9 +202,11 @@ def _scores(
     bias: np.ndarray,
 ) -> np.ndarray:
     """`_tfidf(counts, idf) @ weights + bias`, without the cost of building a sparse matrix for one tree."""
-    scores = np.zeros((len(starts) - 1, len(bias)), np.float32)
+    scores = np.empty((len(starts) - 1, len(bias)), np.float32)
     for example in range(len(scores)):
         squares = 1e-30
+        for output in range(len(bias)):
+            scores[example, output] = 0
         for item in range(starts[example], starts[example + 1]):
             value = (1 + np.log(counts[item])) * idf[columns[item]]
             squares += value * value

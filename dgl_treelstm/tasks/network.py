@@ -52,8 +52,12 @@ class TreeNetwork(TaskNetwork):
 
     def vectors(self, batch: Batch, encoded: Encoded | None = None) -> Tensor:
         """What the head reads."""
-        readout = pooled_readout if self.pooled else root_readout
-        vectors = readout(self.encoder, encoded or self.encoder(batch), batch.forest)
+        encoded = encoded or self.encoder(batch)
+        vectors = (
+            pooled_readout(encoded, batch.forest)
+            if self.pooled
+            else root_readout(self.encoder, encoded, batch.forest)
+        )
         if self.compare is None:
             return vectors
         first, second = vectors[0::2], vectors[1::2]

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..native.indexing import empty, filled
 from ..native.jit import kernel
 from .converters import converter_for
 from .tree import Tree
@@ -23,9 +24,8 @@ class Forest(NamedTuple):
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> "Forest":
         if len(trees) == 1 and min(own := trees[0].parents) >= -1 and max(own) < len(own):
-            return cls(
-                np.array(own, np.int64), np.array([0, len(own)], np.int64)
-            )  # Spares ten calls of numpy.
+            # This spares ten calls of numpy.
+            return cls(np.array(own, np.int64), np.array([0, len(own)], np.int64))
         starts = np.zeros(len(trees) + 1, np.int64)
         np.cumsum([len(tree.parents) for tree in trees], out=starts[1:])
         parents = np.fromiter(chain.from_iterable(tree.parents for tree in trees), np.int64, starts[-1])
@@ -56,7 +56,7 @@ class Forest(NamedTuple):
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each node but the roots, and its parent."""
-        children = np.flatnonzero(self.parents >= 0)
+        children = (self.parents >= 0).nonzero()[0]
         return children, self.parents[children]
 
     def by_tree(self, values: np.ndarray) -> list[np.ndarray]:
@@ -71,11 +71,13 @@ class Forest(NamedTuple):
 
 @kernel
 def _select(parents: np.ndarray, starts: np.ndarray, trees: np.ndarray) -> tuple[np.ndarray, ...]:
-    new_starts = np.zeros(len(trees) + 1, np.int64)
-    for number, tree in enumerate(trees):
+    new_starts = filled(len(trees) + 1, 0)
+    for number in range(len(trees)):
+        tree = trees[number]
         new_starts[number + 1] = new_starts[number] + starts[tree + 1] - starts[tree]
-    new_parents, nodes = np.empty(new_starts[-1], np.int64), np.empty(new_starts[-1], np.int64)
-    for number, tree in enumerate(trees):
+    new_parents, nodes = empty(new_starts[-1]), empty(new_starts[-1])
+    for number in range(len(trees)):
+        tree = trees[number]
         shift = new_starts[number] - starts[tree]
         for node in range(starts[tree], starts[tree + 1]):
             nodes[node + shift] = node

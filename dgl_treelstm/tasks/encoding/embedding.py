@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from ...nn.transfer import to_device
 from .examples import Batch
+from .segments import weighted_sums
 from .vocabulary import OWN, PRETRAINED, Vocabulary
 
 
@@ -17,7 +18,7 @@ class TokenEmbedding(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.has_vectors = size, bool(vocabulary.words)
         self.register_buffer("pretrained", torch.zeros(1 + len(vocabulary.words), size))
         self.learned = nn.Parameter(torch.zeros(vocabulary.learned_rows, size))
 
@@ -32,12 +33,11 @@ class TokenEmbedding(nn.Module):
         self.learned[rows] = scale * torch.randn(len(rows), self.size)
 
     def forward(self, batch: Batch) -> Tensor:
-        device, (starts, tokens, weights) = self.learned.device, batch.bags
-        entries = to_device(batch.entries, device)
-        table = functional.embedding(entries[:, OWN:], self.learned, padding_idx=0, sparse=True).sum(1)
-        if len(self.pretrained) > 1:
-            table = table + self.pretrained.index_select(0, entries[:, PRETRAINED])
-        w = to_device(weights, device).to(table.dtype)
-        return functional.embedding_bag(
-            to_device(tokens, device), table, to_device(starts[:-1], device), mode="sum", per_sample_weights=w
+        entries = batch.entries
+        table = functional.embedding(
+            to_device(entries[:, OWN:], self.learned.device), self.learned, 0, sparse=True
         )
+        table = table.sum(1) if entries.shape[1] > 2 else table.squeeze(1)
+        if self.has_vectors:
+            table = table + self.pretrained.index_select(0, to_device(entries[:, PRETRAINED], table.device))
+        return weighted_sums(table, *batch.bags)

@@ -44,21 +44,22 @@ class TreeEncoder(nn.Module):
     def forward(self, batch: Batch, wanted: np.ndarray | None = None) -> Encoded:
         """The states of the nodes in `wanted`, a mask that holds their ancestors too. By default of all."""
         forest, layer = batch.forest, self.layer
-        wanted = np.ones(len(forest.parents), bool) if wanted is None else wanted
         feat, feat_rows = self.inputs(batch)
         if not self.built_in:
-            return Encoded(
-                layer(forest_graph(forest, self.direction), take(feat, feat_rows)), np.flatnonzero(wanted)
+            states = _checked(
+                layer(forest_graph(forest, self.direction), take(feat, feat_rows)), len(feat_rows)
             )
+            return Encoded(states, np.arange(len(states)) if wanted is None else np.flatnonzero(wanted))
+        nodes = slice(None) if wanted is None else wanted
         if self.direction == "down":
-            return _propagate(layer, _edges_down(forest, wanted), feat, feat_rows[wanted])
-        edges = ordered_edges(len(wanted), *forest.edges())
+            return _propagate(layer, _edges_down(forest, nodes), feat, feat_rows[nodes])
+        edges = ordered_edges(len(feat_rows), *forest.edges())
         if not isinstance(layer, BidirectionalTreeLSTM):
             states, rows = _propagate(layer, edges, feat, feat_rows)
-            return Encoded(states, rows[wanted])
+            return Encoded(states, rows[nodes])
         states, rows = _propagate(layer.up, edges, feat, feat_rows)
-        h_up, places = take(states, rows[wanted]), sibling_places(edges)[wanted]
-        h_down, _ = layer.descend(_edges_down(forest, wanted), feat, feat_rows[wanted], h_up, places)
+        h_up, places = take(states, rows[nodes]), sibling_places(edges)[nodes]
+        h_down, _ = layer.descend(_edges_down(forest, nodes), feat, feat_rows[nodes], h_up, places)
         return Encoded(torch.cat((h_up, h_down), 1), np.arange(len(h_up)))
 
     def inputs(self, batch: Batch) -> tuple[Tensor, np.ndarray]:
@@ -96,11 +97,13 @@ def _output_size(layer: Any, input_size: int) -> int:
     states = copy.deepcopy(layer).eval()(
         graph, torch.zeros(2, input_size).to(next(layer.parameters(), torch.zeros(0)))
     )
-    if not isinstance(states, Tensor) or states.dim() != 2 or len(states) != 2:
-        raise ValueError(
-            "the encoder, called as layer(graph, feat), must return a tensor with a row for each node"
-        )
-    return states.shape[1]
+    return _checked(states, 2).shape[1]
+
+
+def _checked(states: Any, nodes: int) -> Tensor:
+    if not isinstance(states, Tensor) or states.dim() != 2 or len(states) != nodes:
+        raise ValueError("the encoder, called as layer(graph, feat), must return a row for each node")
+    return states
 
 
 def _propagate(layer: Any, edges: EdgeIndex, feat: Tensor, feat_rows: np.ndarray) -> Encoded:
@@ -108,7 +111,8 @@ def _propagate(layer: Any, edges: EdgeIndex, feat: Tensor, feat_rows: np.ndarray
     return Encoded(layer.propagate(edges, feat, feat_rows)[0], rows)
 
 
-def _edges_down(forest: Forest, wanted: np.ndarray) -> EdgeIndex:
-    numbers, parents = np.cumsum(wanted) - 1, forest.parents[wanted]
+def _edges_down(forest: Forest, nodes: np.ndarray | slice) -> EdgeIndex:
+    parents, numbers = forest.parents[nodes], np.empty_like(forest.parents)
+    numbers[nodes] = np.arange(len(parents))
     children = np.flatnonzero(parents >= 0)
     return EdgeIndex(len(parents), numbers[parents[children]], children, np.zeros(len(children), np.int64))

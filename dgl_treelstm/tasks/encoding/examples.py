@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...native.indexing import distinct
+from ...native.indexing import distinct, empty, filled
 from ...native.jit import kernel
 from ...trees.forest import Forest
 from ...trees.tree import Tree
@@ -133,11 +133,13 @@ def _select_bags(
 ) -> tuple[np.ndarray, ...]:
     """The rows and their bags, without what they do not use, and the old numbers of the tokens."""
     bags, new_rows = distinct(rows, len(starts) - 1)
-    new_starts = np.zeros(len(bags) + 1, np.int64)
-    for number, bag in enumerate(bags):
+    new_starts = filled(len(bags) + 1, 0)
+    for number in range(len(bags)):
+        bag = bags[number]
         new_starts[number + 1] = new_starts[number] + starts[bag + 1] - starts[bag]
-    kept, new_weights = np.empty(new_starts[-1], np.int64), np.empty(new_starts[-1], np.float32)
-    for number, bag in enumerate(bags):
+    kept, new_weights = empty(new_starts[-1]), np.empty(new_starts[-1], np.float32)
+    for number in range(len(bags)):
+        bag = bags[number]
         shift = new_starts[number] - starts[bag]
         for item in range(starts[bag], starts[bag + 1]):
             kept[item + shift], new_weights[item + shift] = tokens[item], weights[item]

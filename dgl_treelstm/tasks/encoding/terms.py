@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...native.indexing import group
+from ...native.indexing import empty, filled, group
 from ...native.jit import inlined, kernel
 from .examples import Batch
 
@@ -48,7 +48,7 @@ def _terms(
     tokens: np.ndarray, hashes: np.ndarray, sides: int,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     size, room = len(parents), 0
-    labels, above = np.zeros(size, np.int64), np.empty(size, np.int64)
+    labels, above = empty(size), empty(size)
     for node in range(size):
         first, end = bag_starts[rows[node]], bag_starts[rows[node] + 1]
         labels[node] = hashes[tokens[first]] + 1 if first < end else 0
@@ -56,9 +56,9 @@ def _terms(
         room += end - first + 4
     child_starts, children = group(above, size + 1)
     terms, starts, waiting = (
-        np.empty(room, np.int64),
-        np.zeros(len(tree_starts), np.int64),
-        np.empty(size, np.int64),
+        empty(room),
+        filled(len(tree_starts), 0),
+        empty(size),
     )
     found = 0
     for tree in range(len(tree_starts) - 1):
@@ -94,19 +94,27 @@ def _terms(
 @kernel
 def count_terms(starts: np.ndarray, hashes: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, ...]:
     """The counts of the `known` terms, as the three arrays of a sparse matrix."""
-    columns, counts = np.empty(len(hashes), np.int64), np.zeros(len(hashes), np.float32)
-    new_starts, entry_of, found = np.zeros(len(starts), np.int64), np.zeros(len(known), np.int32), 0
+    columns, counts = empty(len(hashes)), filled(len(hashes), 0)
+    new_starts, found = filled(len(starts), 0), 0
+    # A term's entry so far is found in a small hash table, since one tree must not pay for all known terms.
+    mask = 15
+    while mask < 2 * min(len(hashes), len(known)):
+        mask = 2 * mask + 1
+    slots, slot_entries = filled(mask + 1, -1), filled(mask + 1, -1)
     for example in range(len(starts) - 1):
-        for term in hashes[starts[example] : starts[example + 1]]:
-            low, high = 0, len(known)
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if known[middle] < term else (low, middle)
-            if low < len(known) and known[low] == term:
-                if entry_of[low] <= new_starts[example]:
-                    columns[found] = low
-                    found += 1
-                    entry_of[low] = found
-                counts[entry_of[low] - 1] += 1
+        for item in range(starts[example], starts[example + 1]):
+            column, high = 0, len(known)
+            while column < high:
+                middle = (column + high) // 2
+                column, high = (middle + 1, high) if known[middle] < hashes[item] else (column, middle)
+            if column == len(known) or known[column] != hashes[item]:
+                continue
+            slot = column & mask
+            while slots[slot] >= 0 and slots[slot] != column:
+                slot = (slot + 1) & mask
+            if slot_entries[slot] < new_starts[example]:
+                slots[slot], slot_entries[slot], columns[found] = column, found, column
+                found += 1
+            counts[slot_entries[slot]] += 1
         new_starts[example + 1] = found
     return new_starts, columns[:found], counts[:found]

@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def subwords(text: str) -> list[str]:
     return [piece.lower() for piece in _SUBWORD.findall(text)]
 
 
+@lru_cache(2**14)
 def text_tokens(text: str, prefix: str = "") -> Tokens:
     """The text as a whole, and its subwords, which together weigh as much."""
     pieces = subwords(text)
