@@ -52,27 +52,24 @@ def epochs(run: Run) -> Iterator[Row]:
 
 def _tutorial_epoch(model: Any, trees: list[Tree]) -> Callable[[], None]:
     """An epoch of a model with the estimator's sizes. A labeller reads the leaves and labels the rest."""
-    device, per_node, nary = (
-        torch.device(model.device),
-        isinstance(model, NodeLabeler),
-        model.encoder == "nary",
-    )
+    device, nary = torch.device(model.device), model.encoder == "nary"
+    per_node = isinstance(model, NodeLabeler)
     words, classes, batches = {None: 0}, {}, []
     layer = LAYERS["N-ary" if nary else "Child-Sum"](model.embedding_size, model.hidden_size)
     cell = (TutorialNary if nary else TutorialChildSum)(layer.equation_weights()).to(device)
     for first in range(0, len(trees), model.batch_size):
         graph = to_graph(part := trees[first : first + model.batch_size])
         labels = [label for tree in part for label in tree.labels]
-        scored = (graph.in_degrees() > 0) if per_node else (graph.out_degrees() == 0)
-        hidden, scored = (scored & per_node).tolist(), scored.nonzero()[:, 0].tolist()
-        inputs = [
-            words.setdefault(None if hide else x, len(words)) for x, hide in zip(labels, hidden, strict=True)
-        ]
-        targets = [labels[node] for node in scored] if per_node else [tree.target for tree in part]
+        if per_node:
+            is_inner = (graph.in_degrees() > 0).tolist()
+            scored = [node for node, inner in enumerate(is_inner) if inner]
+            targets = [labels[node] for node in scored]
+            labels = [None if inner else label for label, inner in zip(labels, is_inner, strict=True)]
+        else:
+            scored, targets = (graph.out_degrees() == 0).nonzero()[:, 0].tolist(), [t.target for t in part]
+        inputs = [words.setdefault(label, len(words)) for label in labels]
         columns = inputs, scored, [classes.setdefault(target, len(classes)) for target in targets]
-        batches.append(
-            (cell.plan(graph, device), *(torch.tensor(column, device=device) for column in columns))
-        )
+        batches.append((cell.plan(graph, device), *(torch.tensor(c, device=device) for c in columns)))
     embedding = nn.Embedding(len(words), model.embedding_size, 0, sparse=True, device=device)
     head = nn.Linear(model.hidden_size, len(classes), device=device)
     dense = torch.optim.Adam([*cell.parameters(), *head.parameters()], fused=True)

@@ -6,6 +6,7 @@ import multiprocessing
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import torch
 from dgl_treelstm import Tree, TreeClassifier
 
 from .contest import LAYERS, Case, Contest
-from .measuring import Row, Run, Timing, fresh_processes, sampler
+from .measuring import Row, Run, fresh_processes, sampler, speed_up
 from .workloads import bushy, chain, star
 
 _M_MMAP_THRESHOLD, _PR_SET_THP_DISABLE = -3, 41
@@ -46,18 +47,10 @@ def memory(run: Run) -> Iterator[Row]:
     }
     found = footprints(probes)
     for case in dict.fromkeys(case for case, _ in probes):
-        ours, output = (
-            found[case, "fused"],
-            Contest(case, probes[case, "fused"][1], _CPU).upstream.nbytes / 1e6,
-        )
+        ours, trees = found[case, "fused"], probes[case, "fused"][1]
+        output = Contest(case, trees, _CPU).upstream.nbytes / 1e6
         peaks = {name: footprint.peak for (other, name), footprint in found.items() if other == case}
-        yield {
-            "Case": str(case),
-            **peaks,
-            "Kept": ours.kept,
-            "Output": output,
-            "÷ output": ours.peak / output,
-        }
+        yield {"Case": str(case), **peaks, "Kept": ours.kept, "÷ output": ours.peak / output}
 
 
 def scaling(run: Run) -> Iterator[Row]:
@@ -66,38 +59,23 @@ def scaling(run: Run) -> Iterator[Row]:
     On the CPU. A layer takes a training step on one tree, with H=64; bushy means three children each. The
     classifier, with X=16 and H=16, trains for an epoch and predicts, on CRAFT's trees and one huge one.
     """
-    nodes, huge, trees = run.size((1000, 100_000, 100), quick=(20, 200, 5))
-    probes: dict[tuple[str, int], Probe] = {
-        (f"{layer}, {grow.__name__}", scale): (
-            partial(_layer_call, Case(layer, hidden=64), "fused"),
-            [grow(scale * nodes)],
-        )
-        for layer in list(LAYERS)[: run.size(None, quick=1)]
-        for grow in (chain, star, bushy)
-        for scale in (1, 10)
-    }
+    nodes, huge, count = run.size((1000, 100_000, 100), quick=(20, 200, 5))
+    probes: dict[tuple[str, int], Probe] = {}
     for scale in 1, 10:
-        probes["classifier", scale] = (
-            _learning_call,
-            [*run.workloads.sample("CRAFT", scale * trees), bushy(scale * huge)],
-        )
+        for layer, grow in product(list(LAYERS)[: run.size(None, quick=1)], (chain, star, bushy)):
+            call = partial(_layer_call, Case(layer, hidden=64), "fused")
+            probes[f"{layer}, {grow.__name__}", scale] = call, [grow(scale * nodes)]
+        trees = [*run.workloads.sample("CRAFT", scale * count), bushy(scale * huge)]
+        probes["classifier", scale] = _learning_call, trees
     found = footprints({key: probe for key, probe in probes.items() if run.wants(key[0])})
     for name in dict.fromkeys(name for name, _ in found):
-        samplers = {
-            size: sampler(partial(*probes[name, scale])) for size, scale in (("Small", 1), ("Large", 10))
-        }
-        samplers["Small"]()
-        times: dict[str, Timing] = run.race(samplers, 0.2, allowance=2)
-        small, large = found[name, 1].peak, found[name, 10].peak
-        yield {
-            "Case": name,
-            "Nodes, large": sum(map(len, probes[name, 10][1])),
-            **times,
-            "MB, large": large,
-        } | {
-            "Time ÷ small": times["Large"].median / times["Small"].median,
-            "Memory ÷ small": large / small if small > 0 else None,
-        }
+        small, large = (sampler(partial(*probes[name, scale])) for scale in (1, 10))
+        small()
+        times = run.race({"Small": small, "Large": large}, 0.2, allowance=2)
+        low, high = found[name, 1].peak, found[name, 10].peak
+        row = {"Case": name, "Nodes, large": sum(map(len, probes[name, 10][1])), **times, "MB, large": high}
+        row["Time ÷ small"] = speed_up(times, "Small", "Large")
+        yield row | {"Memory ÷ small": high / low if low > 0 else None}
 
 
 def _layer_call(case: Case, name: str, trees: list[Tree]) -> Callable[[], Any]:
@@ -105,14 +83,8 @@ def _layer_call(case: Case, name: str, trees: list[Tree]) -> Callable[[], Any]:
 
 
 def _learning_call(trees: list[Tree]) -> Callable[[], Any]:
-    model = TreeClassifier(
-        encoder="child-sum",
-        hidden_size=16,
-        embedding_size=16,
-        batch_size=256,
-        epochs=1,
-        validation_fraction=0,
-    )
+    sizes = {"hidden_size": 16, "embedding_size": 16, "batch_size": 256}
+    model = TreeClassifier(encoder="child-sum", inputs="all", epochs=1, validation_fraction=0, **sizes)
     return lambda: model.fit(trees, [number % 2 for number in range(len(trees))]).predict(trees)
 
 

@@ -38,7 +38,7 @@ def test_quick_mode_writes_a_whole_report(tmp_path):
     assert "generated trees" in text and "(speed.png)" in text
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
     for row in sections.get("memory", []):
-        assert row["fused"] >= row["Output"]
+        assert row["÷ output"] >= 1
 
 
 def test_one_row_runs_alone(tmp_path):

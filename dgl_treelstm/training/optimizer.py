@@ -77,10 +77,6 @@ class LazyAdam(Optimizer):
         super().__setstate__(state)
         self._bound = {}
 
-    @property
-    def parameters(self) -> list[Tensor]:
-        return [parameter for group in self.param_groups for parameter in group["params"]]
-
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Apply the gradients, and clear them."""
         with torch.enable_grad():
@@ -104,9 +100,10 @@ class LazyAdam(Optimizer):
     def tensors(self) -> dict[str, Tensor]:
         """The whole state, weights included. To restore it, copy into these tensors before the next step."""
         self._bound = {}
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
         return {
             f"{name}.{number}": part
-            for number, parameter in enumerate(self.parameters)
+            for number, parameter in enumerate(parameters)
             for name, part in _Bound(parameter, self.state[parameter]).state._asdict().items()
         }
 
