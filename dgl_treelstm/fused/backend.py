@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..nn.transfer import to_device
+from ..transfer import to_device
 from .layout import Layout, Sizes, touched_blocks, unpack
 from .passes import Call, Passes, States, block_gradient
 from .schedule import BLOCK

@@ -62,6 +62,5 @@ def block_gradient(values: Tensor, touched: Tensor | None, count: int) -> Tensor
         return values
     indices = touched[None].clone()  # The gradient outlives the tables, and may be changed.
     shape = count, *values.shape[1:]
-    return torch.sparse_coo_tensor(
-        indices, values, shape, device=values.device, is_coalesced=True, check_invariants=False
-    )
+    with torch.sparse.check_sparse_tensor_invariants(False):  # Some versions of torch warn otherwise.
+        return torch.sparse_coo_tensor(indices, values, shape, device=values.device, is_coalesced=True)

@@ -16,11 +16,11 @@ from ..fused import engine as fused
 from ..fused.choice import backend_for
 from ..fused.passes import Call
 from ..fused.wiring import Weights
+from ..transfer import to_device
 from . import plain
 from .cells import LSTMCell, TreeCell
 from .edge_index import Direction, EdgeIndex, edge_index_of
 from .plan import Plan
-from .transfer import to_device
 
 Engine = Literal["fused", "plain"]
 States = tuple[Tensor, Any]  # h, and c if it was asked for

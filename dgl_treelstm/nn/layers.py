@@ -9,12 +9,12 @@ from torch import Tensor
 
 from ..checks import check_choice
 from ..native.indexing import ranks_in_runs
+from ..transfer import to_device
 from .base import Engine, InitialState, Layer, States, TreeLayer
 from .cells import ChildSumCell, CrossCell, NaryCell, TopDownCell
 from .edge_index import EdgeIndex
 from .plain import rows_of
 from .plan import Plan
-from .transfer import to_device
 
 _KEYWORDS = """\
     input_size: the width X of a node's features.

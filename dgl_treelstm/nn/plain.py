@@ -5,10 +5,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..transfer import to_device
 from .accelerate import accelerate
 from .cells import TreeCell
 from .edge_index import EdgeIndex
-from .transfer import to_device
 
 
 def propagate_state(cell: TreeCell, edges: EdgeIndex, state: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -10,9 +10,9 @@ from torch import Tensor
 from ..checks import check_choice
 from ..native.indexing import filled, group
 from ..native.jit import kernel
+from ..transfer import to_device
 from .edge_index import Direction, edge_index_of
 from .plan import Plan
-from .transfer import to_device
 
 
 def readout(

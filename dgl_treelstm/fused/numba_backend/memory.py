@@ -40,11 +40,13 @@ class Memory:
         self.held.append(tensor)
         return tensor, tensor.data_ptr()
 
-    def scratch(self, *counts: int) -> list[int]:
-        """The addresses of new buffers with so many floats, each at the start of a cache line."""
-        address, addresses = self.tensor(1, sum(counts) + 16 * len(counts))[1], []
-        for count in counts:
-            address += -address % 64
-            addresses.append(address)
-            address += 4 * count
-        return addresses
+    def scratch(self, lanes: int, *counts: int) -> list[list[int]]:
+        """For each lane, the addresses of new buffers with so many floats. Each starts on a cache line."""
+        address, rooms = self.tensor(lanes, sum(counts) + 16 * len(counts))[1], []
+        for _ in range(lanes):
+            room = []
+            for count in counts:
+                room.append(address := address + -address % 64)
+                address += 4 * count
+            rooms.append(room)
+        return rooms

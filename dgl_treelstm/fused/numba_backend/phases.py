@@ -161,8 +161,19 @@ def _project_backward(work: Work, plan: Any, sizes: Sizes, part: int, parts: int
     d_gates = Matrix(work.d_terms, 3 * size, 1)
     if work.d_weight:
         out, feat = Matrix(work.d_weight, width, 1), Matrix(work.feat, width, 1)
+        so_far = ZERO if work.uncleared else out
         call(
-            work.multiply, work.blas, out, out, transposed(d_gates), feat, 3 * size, width, rows, part, parts
+            work.multiply,
+            work.blas,
+            out,
+            so_far,
+            transposed(d_gates),
+            feat,
+            3 * size,
+            width,
+            rows,
+            part,
+            parts,
         )
         first, end = share(sizes.bias_term - 3 * rows, 1, part, parts)
         _gather(work.gathered, work.feat, plan.forget_rows, first, end, width)
@@ -179,7 +190,8 @@ def _forget_backward(work: Work, plan: Any, sizes: Sizes, part: int, parts: int)
         out = matrix_at(work.d_weight, width, 3 * size, width)
         left = transposed(matrix_at(work.d_terms, size, 3 * sizes.feature_rows, size))
         right = Matrix(work.gathered, width, 1)
-        call(work.multiply, work.blas, out, out, left, right, size, width, count, part, parts)
+        so_far = ZERO if work.uncleared else out
+        call(work.multiply, work.blas, out, so_far, left, right, size, width, count, part, parts)
     if work.d_feat:
         first, end = share(count, 1, part, parts)
         out = matrix_at(work.d_gathered, width, first, width)

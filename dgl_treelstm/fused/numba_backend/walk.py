@@ -1,6 +1,7 @@
 """The order of a pass's phases, and who runs them."""
 
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from .work import (
 
 # Below this many numbers in the states, or this many multiply-adds, waking threads costs more than it saves.
 _THREADED_STATES = 5_000
-THREADED_MULTIPLY_ADDS = 1_500_000
+_THREADED_MULTIPLY_ADDS = 1_500_000
 # Fewer rows than this take as long, since the time goes into reading the weights.
 _FREE_ROWS = 4
 _WORK_BYTES = 8 * len(Work._fields)
@@ -36,7 +37,7 @@ def run(works: list[Work], lane_starts: list[int], parts: int, is_backward: bool
 
     A lane is a range of groups. The results depend on the lanes and parts, but not on the threads.
     """
-    table = np.array([*lane_starts, *(number for work in works for number in work)], np.int64)
+    table = np.fromiter(chain(lane_starts, *works), np.int64)
     lanes = len(lane_starts) - 1
     threads = thread_count() if lanes > 1 or parts > 1 else 1
     pool = pool_address() if threads > 1 else 0
@@ -71,7 +72,7 @@ def _walk(table: int, pool: int, threads: int, parts: int, is_backward: int, lan
             4 * size * (sizes.feature_rows * work.input_size + is_backward * sizes.operands * size)
         )
         is_large, has_many_states = (
-            multiply_adds >= THREADED_MULTIPLY_ADDS,
+            multiply_adds >= _THREADED_MULTIPLY_ADDS,
             sizes.steps * size >= 4 * _THREADED_STATES,
         )
         _run_phase(job, CLEAR if is_backward else PROJECT, 0, is_large)
@@ -84,10 +85,10 @@ def _walk(table: int, pool: int, threads: int, parts: int, is_backward: int, lan
             states = (plan.level_starts[level + 1] - plan.level_starts[level]) * size
             if is_backward:
                 _run_phase(job, GATES_BACKWARD, level, states >= _THREADED_STATES)
-                _run_phase(job, MULTIPLY_BACKWARD, level, blocks * size * size >= THREADED_MULTIPLY_ADDS)
+                _run_phase(job, MULTIPLY_BACKWARD, level, blocks * size * size >= _THREADED_MULTIPLY_ADDS)
             else:
                 _run_phase(job, SUM, level, rows * size >= 2 * _THREADED_STATES)
-                _run_phase(job, MULTIPLY, level, blocks * size * size >= THREADED_MULTIPLY_ADDS)
+                _run_phase(job, MULTIPLY, level, blocks * size * size >= _THREADED_MULTIPLY_ADDS)
                 _run_phase(job, GATES, level, states >= _THREADED_STATES)
         if is_backward:
             _run_phase(job, WEIGHTS_BACKWARD, 0, is_large)

@@ -50,7 +50,7 @@ class Work(NamedTuple):
     d_blocks: int = 0
     d_start: int = 0
     slots: int = 0  # where each block lies in a sparse `d_blocks`
-    uncleared: int = 0  # how many floats from `d_biases` on must be zeroed first
+    uncleared: int = 0  # how many floats from `d_biases` on to zero first. If any, `d_weight` is overwritten.
 
 
 @inlined

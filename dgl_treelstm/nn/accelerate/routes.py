@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..transfer import to_device
+from ...transfer import to_device
 
 
 class Rows:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from ...checks import check_positive
 from ...fused.wiring import Weights, Wiring
+from ...transfer import to_device
 from ..edge_index import Direction, EdgeIndex
-from ..transfer import to_device
 from .gates import step
 
 State = dict[str, Tensor]

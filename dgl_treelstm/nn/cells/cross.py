@@ -9,8 +9,8 @@ from torch import Tensor
 from ...fused.wiring import SECOND_BIAS_ALONE, Weights, Wiring
 from ...native.indexing import bound, distinct, empty, filled, group, numbered
 from ...native.jit import kernel, merged
+from ...transfer import to_device
 from ..edge_index import EdgeIndex
-from ..transfer import to_device
 from .base import LSTMCell, State, by_gate
 from .gates import remembered, step
 
