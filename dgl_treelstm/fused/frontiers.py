@@ -44,7 +44,10 @@ def node_levels(size: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarr
     frontiers: list[torch.Tensor] = []
     dgl.prop_nodes_topo(_FrontierGraph(size, sources, targets), None, frontiers.extend)
     counts = np.fromiter(map(torch.Tensor.numel, frontiers), np.int64)
-    return _levels(size, torch.cat(frontiers).numpy(), counts)
+    # DGL splits one tensor, and joining a deep tree's many pieces again takes as long as finding them.
+    is_whole = frontiers[-1].storage_offset() + counts[-1] == size
+    order = frontiers[0].as_strided((size,), (1,)) if is_whole else torch.cat(frontiers)
+    return _levels(size, order.numpy(), counts)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Turn a cell's wiring into a schedule, packed in one array."""
 
+from collections import namedtuple
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Sizes(NamedTuple):
 
 
 # The tables of a packed layout. It begins with where each one starts and the last ends, then its `Sizes`.
-Tables = NamedTuple("Tables", [(name, np.ndarray) for name in (*Schedule._fields, "forget_rows", "spans")])  # type: ignore[misc]
+Tables = namedtuple("Tables", (*Schedule._fields, "forget_rows", "spans"))  # type: ignore[misc]
 SIZES_AT = len(Tables._fields) + 1
 _HEADER = SIZES_AT + len(Sizes._fields)
 

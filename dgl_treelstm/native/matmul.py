@@ -164,6 +164,11 @@ def multiply_address() -> int:
     return address_of(multiply_part, 0, ZERO, ZERO, ZERO, ZERO, 0, 0, 0, 0, 0)
 
 
+@cache
+def pack_address() -> int:
+    return address_of(pack, 0, 0, ZERO, 0, 0)
+
+
 def product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """`out = left @ right` on torch's threads, for contiguous float32 arrays."""
     (rows, depth), columns = left.shape, right.shape[1]

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from ...native.blas import sgemm_address
 from ...native.jit import address_of
-from ...native.matmul import multiply_address, pack
-from ...native.tiles import PANEL_WIDTH, Matrix
+from ...native.matmul import multiply_address, pack_address
+from ...native.tiles import PANEL_WIDTH
 from ..layout import sizes_of, spans_of, touched_blocks
 from ..passes import Call, Passes, States, block_gradient
 from ..wiring import Weights
@@ -60,7 +60,9 @@ class NumbaBackend(Passes):
                 self.shared_terms = max(self.shared_terms, group.terms)
         self.given = group.given
         self.has_only_nodes = all([sizes.steps + sizes.given == sizes.nodes for _, sizes in self.groups])
-        self.packs = uses >= _PACKED_USES * self.block_count and not self.uses_blas
+        self.packed_floats = 0
+        if uses >= _PACKED_USES * self.block_count and not self.uses_blas:
+            self.packed_floats = self.block_count * panel_floats(self.size) * -(-self.size // PANEL_WIDTH)
 
     def run_forward(self, call: Call, feat: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
         (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory()
@@ -72,12 +74,15 @@ class NumbaBackend(Passes):
         saved, saved_at = memory.tensor(self.saved_starts[-1], size) if call.differentiated else (None, 0)
         rooms = memory.scratch(
             len(lane_starts) - 1,
+            self.packed_floats,
             self.forget_rows * width,
             0 if self.has_only_nodes else self.states * size,
             0 if call.differentiated else self.height * size,
         )
         works = []
-        for (first, end), (gathered, states, reused) in zip(pairwise(lane_starts), rooms, strict=True):
+        for (first, end), (packed, gathered, states, reused) in zip(
+            pairwise(lane_starts), rooms, strict=True
+        ):
             for number in range(first, end):
                 offset = 4 * size * self.node_starts[number]
                 room = saved_at + 4 * size * self.saved_starts[number] if call.differentiated else reused
@@ -86,6 +91,8 @@ class NumbaBackend(Passes):
                         *common,
                         *self._own(number, room, *inputs),
                         gathered=gathered,
+                        packed=self.packed_floats and packed,
+                        pack=self.packed_floats and number == first and pack_address(),
                         h=h_at + offset if self.has_only_nodes else states,
                         out_h=h_at + offset,
                         out_c=c_at and c_at + offset,
@@ -112,13 +119,13 @@ class NumbaBackend(Passes):
         weight_offset = blocks_offset + 4 * blocks * size * size
         row_floats = weight_offset // 4 + needs_weight * 4 * size * width
         sums, row = memory.tensor(len(lane_starts) - 1, row_floats)
-        heights = self.operands * size, self.shared_terms * size, self.states * size
+        counts = self.operands * size, self.shared_terms * size, self.states * size, self.packed_floats
         rooms = memory.scratch(
-            len(lane_starts) - 1, self.forget_rows * width, self.forget_rows * width, *heights
+            len(lane_starts) - 1, self.forget_rows * width, self.forget_rows * width, *counts
         )
         works = []
         for (first, end), room in zip(pairwise(lane_starts), rooms, strict=True):
-            gathered, d_gathered, d_operands, d_terms, d_states = room
+            gathered, d_gathered, d_operands, d_terms, d_states, packed = room
             for number in range(first, end):
                 node = self.node_starts[number]
                 *own, terms, c = self._own(number, saved_at + 4 * size * self.saved_starts[number], *inputs)
@@ -129,6 +136,8 @@ class NumbaBackend(Passes):
                         terms=terms,
                         c=c,
                         gathered=gathered,
+                        packed=self.packed_floats and packed,
+                        pack=self.packed_floats and number == first and pack_address(),
                         d_out_h=d_h_at and d_h_at + 4 * size * node,
                         d_out_c=d_c_at and d_c_at + 4 * size * node,
                         d_feat=d_feat_at and d_feat_at + 4 * width * node,
@@ -147,7 +156,7 @@ class NumbaBackend(Passes):
             row += 4 * row_floats
         self._walk(works, lane_starts, parts, True)
         del memory
-        total = (sums if len(lane_starts) == 2 else sums.sum(0)).numpy()
+        total = _total(sums).numpy()
 
         def piece(offset: int, *shape: int) -> Tensor:
             return torch.from_numpy(np.ndarray(shape, np.float32, total, offset))
@@ -168,10 +177,8 @@ class NumbaBackend(Passes):
 
     def _common(self, memory: Memory, weights: Weights, width: int, is_backward: bool) -> tuple[int, ...]:
         """The fields of `Work` before `layout`."""
-        addresses = [*map(memory.address, weights)]
-        packed = self._pack(memory, addresses[2], is_backward) if self.packs else 0
         kernels = multiply_address(), sgemm_address() if self.uses_blas else 0, _phase_address(is_backward)
-        return self.size, width, *kernels, *addresses, packed, self.block_count
+        return self.size, width, *kernels, *map(memory.address, weights), self.block_count
 
     def _own(self, number: int, room: int, feat: int, keep: int, width: int) -> tuple[int, ...]:
         """The fields of `Work` from `layout` to `c`, for a group whose buffers lie at `room`."""
@@ -185,16 +192,6 @@ class NumbaBackend(Passes):
             terms,
             terms + row * group.terms,
         )
-
-    def _pack(self, memory: Memory, blocks: int, is_backward: bool) -> int:
-        size, count = self.size, 1 if is_backward else self.block_count
-        rows = self.block_count * size // count
-        floats = panel_floats(rows) * -(-size // PANEL_WIDTH)
-        [(packed,)] = memory.scratch(1, count * floats)
-        for block in range(count):
-            right = Matrix(blocks + 4 * block * size**2, *((size, 1) if is_backward else (1, size)))
-            pack(packed + 4 * block * floats, panel_floats(rows), right, rows, size)
-        return packed
 
     @cached_property
     def _sparse_blocks(self) -> tuple[Tensor, Tensor]:
@@ -216,6 +213,12 @@ class NumbaBlasBackend(NumbaBackend):
 @cache
 def _blas_libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _total(rows: Tensor) -> Tensor:
+    if rows.shape[0] == 2:
+        return rows[0] + rows[1]  # Several times as fast as `sum`.
+    return rows if rows.shape[0] == 1 else rows.sum(0)
 
 
 @cache

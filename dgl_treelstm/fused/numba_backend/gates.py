@@ -43,6 +43,21 @@ def _forget_gate(plan: Any, terms: Rows, step: int, memory: int, column: int) ->
 
 
 @inlined
+def _fetch(plan: Any, terms: Rows, memories: Rows, step: int, column: int) -> None:
+    """Bring near what a later step will touch. It lies in no order that the processor could guess."""
+    prefetch(memories, plan.steps[step], column)
+    prefetch(terms, plan.input_forget_terms[step], column)
+    for entry in range(plan.gate_starts[step], plan.gate_starts[step + 1]):
+        for gate in range(3):
+            prefetch(terms, plan.gate_terms[entry] + gate, column)
+    first, end = plan.memory_starts[step], plan.memory_starts[step + 1]
+    for memory in range(first, end):
+        prefetch(memories, plan.memory_sources[memory], column)
+    for entry in range(plan.forget_starts[first], plan.forget_starts[end]):
+        prefetch(terms, plan.forget_terms[entry], column)
+
+
+@inlined
 def deposit(matrix: Rows, row: int, column: int, value: Any, overwrite: bool) -> None:
     store(matrix, row, column, value if overwrite else load(matrix, row, column) + value)
 
@@ -55,6 +70,9 @@ def forward(work: Work, plan: Any, nodes: int, first: int, end: int) -> None:
     for step in range(first, end):
         row = plan.steps[step]
         for column in range(0, size, LANES):
+            if step + 1 < end:
+                _fetch(plan, terms, memories, step + 1, column)
+                prefetch((work.h, size), plan.steps[step + 1], column)
             i, o, r = _gates(plan, terms, step, column)
             c = i * r
             if work.keep and row < nodes:
@@ -64,23 +82,6 @@ def forward(work: Work, plan: Any, nodes: int, first: int, end: int) -> None:
                 c += f * load(memories, plan.memory_sources[memory], column)
             store(memories, row, column, c)
             store((work.h, size), row, column, o * _tanh(c))
-
-
-@merged
-def _fetch(work: Work, plan: Any, step: int, column: int) -> None:
-    """Bring near what a later step will read. The forward pass left it in memory, in no useful order."""
-    size = work.size
-    prefetch((work.c, size), plan.steps[step], column)
-    prefetch((work.d_c, size), plan.steps[step], column)
-    prefetch((work.d_out_h, size), plan.steps[step], column)
-    for entry in range(plan.gate_starts[step], plan.gate_starts[step + 1]):
-        for gate in range(3):
-            prefetch((work.terms, size), plan.gate_terms[entry] + gate, column)
-    prefetch((work.terms, size), plan.input_forget_terms[step], column)
-    for memory in range(plan.memory_starts[step], plan.memory_starts[step + 1]):
-        prefetch((work.c, size), plan.memory_sources[memory], column)
-        prefetch((work.d_c, size), plan.memory_sources[memory], column)
-        prefetch((work.terms, size), plan.forget_terms[plan.forget_starts[memory]], column)
 
 
 @merged
@@ -97,7 +98,11 @@ def backward(work: Work, plan: Any, nodes: int, step: int, upcoming: int, left: 
         (work.d_c, size),
     )
     for column in range(left, right, LANES):
-        _fetch(work, plan, upcoming, column)
+        _fetch(plan, terms, memories, upcoming, column)
+        if not overwrite:
+            _fetch(plan, d_terms, d_memories, upcoming, column)
+        prefetch(d_memories, plan.steps[upcoming], column)
+        prefetch((work.d_out_h, size), plan.steps[upcoming], column)
         d_h = load((work.d_out_h, size), row, column) if work.d_out_h and row < nodes else zeros()
         for use in range(plan.use_starts[step], plan.use_starts[step + 1]):
             d_h += load((work.d_operands, size), plan.uses[use], column)

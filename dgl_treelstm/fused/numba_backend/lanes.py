@@ -10,7 +10,7 @@ from torch.utils.data import get_worker_info
 from ...native.threads import part_count
 
 # Larger groups fall out of the cache, and smaller ones read the weights too often.
-_GROUP_NODES = 400
+_GROUP_NODES = 480
 # Lanes must be nearly even, or else gain more than sharing out a group's phases is likely to.
 _IMBALANCE, _SHARING_GAIN = 1.3, 3
 

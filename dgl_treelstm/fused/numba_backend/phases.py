@@ -37,6 +37,10 @@ def forward(address: int, phase: int, level: int, part: int, parts: int) -> None
     size = work.size
     if phase == PROJECT:
         _project(work, plan, sizes, part, parts)
+        first, end = share(work.block_count if work.pack else 0, 1, part, parts)
+        for block in range(first, end):
+            turned = Matrix(work.blocks + 4 * block * size * size, 1, size)
+            call(work.pack, _packed_block(work, block), panel_floats_in_kernel(size), turned, size, size)
     elif phase == SUM:
         for run in range(5 * plan.segment_starts[level], 5 * plan.segment_starts[level + 1], 5):
             first, end = share(plan.segments[run + ROWS], 1, part, parts)
@@ -90,8 +94,7 @@ def _multiply(work: Work, plan: Any, level: int, part: int, parts: int) -> None:
         if work.packed and rows >= _PACKED_ROWS_PER_PART * (parts - 1):
             for block in range(count):
                 out = matrix_at(work.terms, size, term + block, count * size)
-                at = work.packed + 4 * (first + block) * panel * -(-size // PANEL_WIDTH)
-                right = Matrix(at, PANEL_WIDTH, -panel)
+                right = Matrix(_packed_block(work, first + block), PANEL_WIDTH, -panel)
                 call(work.multiply, 0, out, ZERO, left, right, rows, size, size, part, parts)
         else:
             out = matrix_at(work.terms, size, term, count * size)
@@ -112,6 +115,13 @@ def backward(address: int, phase: int, level: int, part: int, parts: int) -> Non
         first, end = share(outside, LANES, part, parts)
         _copy(work.d_c, work.d_out_c, first, end, True)
         _clear(work.d_c + 4 * outside, (sizes.steps + sizes.given) * size - outside, part, parts)
+        first, end = share(work.block_count * size if work.pack else 0, 1, part, parts)
+        if first < end:
+            rows, panel = (
+                matrix_at(work.blocks, size, first, size),
+                panel_floats_in_kernel(work.block_count * size),
+            )
+            call(work.pack, work.packed + 4 * first * PANEL_WIDTH, panel, rows, end - first, size)
     elif phase == GATES_BACKWARD:
         count, left, right = plan.level_starts[level + 1] - plan.level_starts[level], 0, size
         first, end = share(count, 1, part, parts)
@@ -222,6 +232,11 @@ def _recurrent_gradients(work: Work, plan: Any, sizes: Sizes, part: int, parts: 
         step = sizes.steps + given
         _sum_rows(work.d_start, given, work.d_operands, plan.uses, plan.use_starts, step, size, False)
         _copy(work.d_start + 4 * size * (sizes.given + given), work.d_c + 4 * size * step, 0, size, False)
+
+
+@inlined
+def _packed_block(work: Work, block: int) -> int:
+    return work.packed + 4 * block * panel_floats_in_kernel(work.size) * -(-work.size // PANEL_WIDTH)
 
 
 @inlined

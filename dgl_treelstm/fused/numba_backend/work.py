@@ -24,7 +24,6 @@ class Work(NamedTuple):
     blocks: int
     second_bias: int
     start: int
-    packed: int  # the blocks as panels: each one transposed for the forward pass, all as one for the backward
     block_count: int
     layout: int
     feat: int
@@ -33,6 +32,8 @@ class Work(NamedTuple):
     terms: int
     c: int
     gathered: int  # room for the rows of `feat` that feed a forget gate
+    packed: int  # the blocks as panels: each transposed for the forward pass, all as one for the backward
+    pack: int  # `matmul.pack`, where a lane's first group must fill `packed`
     # The forward pass's own.
     h: int = 0
     out_h: int = 0  # the nodes' rows, which may be `h` itself
