@@ -71,7 +71,7 @@ class NumbaBackend(Passes):
         inputs = memory.address(feat), memory.address(call.keep), width
         h, h_at = memory.tensor(nodes, size)
         c, c_at = memory.tensor(nodes, size) if call.with_memory else (None, 0)
-        saved, saved_at = memory.tensor(self.saved_starts[-1], size) if call.differentiated else (None, 0)
+        saved, saved_at = memory.saved(self.saved_starts[-1] * size) if call.differentiated else (None, 0)
         rooms = memory.scratch(
             len(lane_starts) - 1,
             self.packed_floats,

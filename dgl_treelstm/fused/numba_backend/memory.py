@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import spares
+
+_MALLOC_BYTES = 31 * 2**20
 # glibc gives freed memory back to the system until it has seen a larger block freed, up to 32 MiB. New pages
 # for every call would cost as much as the arithmetic, so show it one. No page of it is touched.
-np.empty(31 * 2**20, np.uint8)
+np.empty(_MALLOC_BYTES, np.uint8)
 
 
 class Memory:
@@ -39,6 +42,13 @@ class Memory:
         tensor = torch.from_numpy(np.empty((rows, columns), np.float32))
         self.held.append(tensor)
         return tensor, tensor.data_ptr()
+
+    def saved(self, count: int) -> tuple[Tensor, int]:
+        """A buffer for the backward pass to read, and its address."""
+        if 4 * count < _MALLOC_BYTES:
+            return self.tensor(1, count)
+        tensor = torch.from_numpy(spares.lend(count))
+        return tensor, self.address(tensor)
 
     def scratch(self, lanes: int, *counts: int) -> list[list[int]]:
         """For each lane, the addresses of new buffers with so many floats. Each starts on a cache line."""
