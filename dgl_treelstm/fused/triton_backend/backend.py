@@ -53,7 +53,7 @@ class TritonBackend(DeviceBackend):
         self.forward_launches, self.backward_launches, self.block_launches = prepared.on_host
         self.span_tiles, (self.given_uses, self.given_owners) = self.tables[:2], self.tables[2:4]
         self.schedule = Schedule._make(self.tables[4:])
-        self.schedule_addresses = tuple(map(Tensor.data_ptr, self.schedule))
+        self.schedule_addresses = tuple(table.data_ptr() for table in self.tables[4:])
 
     def walk(self, call: Call, terms: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
         sizes, size = self.sizes, self.size
