@@ -15,7 +15,7 @@ def similar(arguments: Namespace) -> None:
     model, among = _embedder(arguments), None
     if arguments.among is not None:
         among = model.index_.names_in(_text_of(arguments.among, arguments.encoding))
-    neighbours = model.similar(arguments.query, arguments.k, among)
+    neighbours = model.similar(arguments.query, arguments.k, among, common_only=not arguments.all)
     if unknown := [name for name in dict.fromkeys(among or ()) if model.index_.row_of(name) is None]:
         print(f"Passed over {len(unknown):,} unknown, such as {excerpt(unknown[0])}", file=sys.stderr)
     for name, sequence, distance in neighbours:
@@ -23,10 +23,7 @@ def similar(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    model = _embedder(arguments)
-    if os.path.exists(arguments.out) and os.path.samefile(arguments.out, arguments.model):
-        raise ValueError(f"--out would overwrite the model {arguments.model}: name another file")
-    model.export(arguments.out)
+    _embedder(arguments).export(arguments.out)
 
 
 def fit_options(arguments: Namespace) -> dict[str, Any]:

@@ -12,10 +12,12 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 from dgl_treelstm import Tree, TreeClassifier, TreeEmbedder, load, parse_ids, read_vectors
 from dgl_treelstm.cli import main
-from dgl_treelstm.tasks.embedder.similarity import profiles
+from dgl_treelstm.formats.ids import read_sequences
+from dgl_treelstm.tasks.embedder.structure import Emphasis, profiles
 from dgl_treelstm.training import model_file
 from dgl_treelstm.trees.forest import Forest
 
@@ -39,7 +41,7 @@ def folder(tmp_path, monkeypatch):
 
 def similarity(trees):
     labels = [label for tree in trees for label in tree.labels]
-    table = profiles(Forest.of(trees), np.unique(labels, return_inverse=True)[1])
+    table = profiles(Forest.of(trees), np.unique(labels, return_inverse=True)[1], Emphasis(4, 1, 1, 3))
     return (table @ table.T).toarray()
 
 
@@ -93,6 +95,27 @@ def test_it_is_a_transformer_for_any_trees():
         embedder.similar("4")
     with pytest.raises(NotFittedError):
         TreeEmbedder().similar("森")
+
+
+def test_it_follows_scikit_learns_conventions():
+    embedder = TreeEmbedder(**SMALL, batch_size=None).set_params(epochs=None, callback=lambda *_: True)
+    table = embedder.set_output(transform="pandas").fit_transform(GLYPHS)
+    assert list(table) == list(embedder.get_feature_names_out()) == [f"treeembedder{n}" for n in range(16)]
+    np.testing.assert_array_equal(embedder.transform(GLYPHS), table)
+    assert embedder.similar("⿱木林", 1)[0].name == "森"
+    tags = get_tags(embedder)
+    assert not (tags.target_tags.required or tags.input_tags.two_d_array)
+    assert tags.transformer_tags.preserves_dtype == []
+
+
+@pytest.mark.parametrize("trees", [GLYPHS, TINY])
+def test_later_settings_do_not_reach_the_fitted_model(trees, tmp_path):
+    embedder = TreeEmbedder(**SMALL).fit(trees)
+    vectors, figures = embedder.transform(trees), embedder.evaluate(trees)
+    embedder.set_params(hidden_size=4, encoder="nary", font="none.ttf", by_target=True).save(tmp_path / "m")
+    for fitted in embedder, load(tmp_path / "m"):
+        np.testing.assert_array_equal(fitted.transform(trees), vectors)
+        assert fitted.evaluate(trees) == figures and fitted.transform([]).shape == (0, 16)
 
 
 def test_features_count_towards_similarity():
@@ -227,10 +250,13 @@ def test_a_mistaken_command_gives_one_line(model, folder, capsys):
         (["similar", "other.pt", "森"], "train embed"),
         (["similar", "g.pt", "龘"], "does not know"),
         (["export", "g.pt", "--out", "g.pt"], "g.pt"),
+        (["export", "g.pt", "--out", "IDS.TXT"], "IDS.TXT"),
+        ([*TRAIN, "--out", "new.pt", "--font", "IDS.TXT"], "not a font"),
     ):
         assert main(words) == 1
         (line,) = capsys.readouterr().err.splitlines()
         assert message in line
+    assert read_sequences("IDS.TXT") == PARTS and load("g.pt").similar("森") == model.similar("森")
 
 
 def test_two_processes_train_one_embedder(folder, monkeypatch):

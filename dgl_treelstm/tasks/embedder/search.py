@@ -3,14 +3,14 @@
 import unicodedata
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...formats.ids import ARITY, parse_ids, to_sequence
+from ...formats.ids import arity, parse_ids, to_sequence
 from ...streams import excerpt
 from ...trees.tree import Tree
+from .characters import in_common_use
 
 _MAX_CAPTION = 100
 
@@ -35,16 +35,16 @@ class Index:
     def of(cls, trees: Sequence[Tree], vectors: np.ndarray, parts: Mapping[str, str]) -> "Index":
         """A tree without a name is called by its number, from 1."""
         names = [str(tree.name or number) for number, tree in enumerate(trees, 1)]
-        glyphs = bool(parts) or all(tree.labels[tree.root] in ARITY or len(tree) == 1 for tree in trees)
+        glyphs = bool(parts) or all(arity(tree.labels[tree.root]) or len(tree) == 1 for tree in trees)
         sequences = [
             parts.get(name) or to_sequence(tree) if glyphs else _caption(tree)
             for name, tree in zip(names, trees, strict=True)
         ]
         return cls(names, sequences, glyphs, dict(parts), vectors)
 
-    @cached_property
-    def rows(self) -> dict[str, int]:
-        return dict(zip(reversed(self.names), reversed(range(len(self.names))), strict=True))
+    def __post_init__(self) -> None:
+        self.rows = dict(zip(reversed(self.names), reversed(range(len(self.names))), strict=True))
+        self.common_rows = np.flatnonzero(in_common_use(self.names))
 
     def row_of(self, name: str) -> int | None:
         """A compatibility ideograph stands for its unified form."""
@@ -58,7 +58,7 @@ class Index:
             )
         tokens = parse_ids(sequence).labels
         for token in tokens:
-            if not any(token in known for known in (ARITY, self.rows, self.parts, labels)):
+            if not arity(token) and not any(token in known for known in (self.rows, self.parts, labels)):
                 raise ValueError(
                     f"the model does not know the character {excerpt(token)}: "
                     "describe it by components that it knows, as in ⿰日月"
@@ -68,16 +68,12 @@ class Index:
         # Expanding again would reopen the components that contain themselves.
         return parse_ids("".join(self.sequences[self.rows[t]] if t in self.rows else t for t in tokens))
 
-    def nearest(
-        self, vector: np.ndarray, k: int, among: Iterable[str] | None = None, skip: int | None = None
-    ) -> list[Neighbour]:
-        """The `k` nearest, without the row `skip`. Of equal distances the earlier row comes first."""
-        # All vectors have length 1, so the largest products are the smallest distances.
-        products = self.vectors @ vector
-        rows = np.arange(len(products)) if among is None else self._rows_among(among)
-        rows = rows[rows != skip] if skip is not None else rows
+    def nearest(self, vector: np.ndarray, k: int, rows: np.ndarray) -> list[Neighbour]:
+        """The `k` nearest in these rows. Of equal distances the earlier row comes first."""
         if len(rows) > k:
-            rows = rows[products[rows] >= np.partition(products[rows], -k)[-k]]
+            # All vectors have length 1, so the largest products are the smallest distances.
+            products = (self.vectors @ vector)[rows]
+            rows = rows[products >= np.partition(products, -k)[-k]]
         distances = np.linalg.norm(self.vectors[rows] - vector, axis=1)
         return [
             Neighbour(self.names[rows[at]], self.sequences[rows[at]], float(distances[at]))
@@ -88,7 +84,10 @@ class Index:
         """The words of a text. One that names no tree counts as its single characters."""
         return [name for word in text.split() for name in ([word] if word in self.rows else word)]
 
-    def _rows_among(self, among: Iterable[str]) -> np.ndarray:
+    def rows_among(self, among: Iterable[str] | None, common_only: bool) -> np.ndarray:
+        """The rows to search."""
+        if among is None:
+            return self.common_rows if common_only else np.arange(len(self.names))
         if not isinstance(among, Iterable):
             raise ValueError(f"among must be a string of characters or a list of names, not {excerpt(among)}")
         names = self.names_in(among) if isinstance(among, str) else map(str, among)

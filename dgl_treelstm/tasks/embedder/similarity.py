@@ -1,82 +1,167 @@
-"""How alike two trees are in structure: what an embedder learns to reproduce.
+"""How alike trees are: what an embedder learns to reproduce. It is a weighted mean over views of them."""
 
-Each tree gets a long, sparse profile of length 1. The product of two profiles is the trees' similarity.
-"""
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
-from ...nn.edge_index import EdgeIndex, ordered_edges
-from ...trees.forest import Forest
-from ..encoding.sharing import merge_repeats
+from ..encoding.examples import Examples
+from .characters import in_common_use
+from .shapes import Font, shapes
+from .structure import Emphasis, mean_features, profiles
+from .topics import Topics
 
-# How much each view of a tree counts.
-_PARTS, _PLACED_PARTS, _LAYOUT, _COMPLEXITY, _FEATURES = 0.42, 0.1, 0.12, 0.36, 0.5
-# On a logarithmic scale, so trees whose complexity differs by a factor of 2 are about half alike in it.
-_COMPLEXITY_STEP = 0.42
-# About one node's information. It keeps the very simplest trees from lying far apart on that scale.
-_BASE_INFORMATION = 5.0
-
-
-def profiles(forest: Forest, labels: np.ndarray, features: np.ndarray | None = None) -> sparse.csr_array:
-    """A row for each tree. `labels` has a number from -1 for each node. Rarity is judged in this forest."""
-    trees, labels = forest.tree_numbers, labels + 1
-    up = ordered_edges(len(labels), *forest.edges())
-    subtrees, places, shares = merge_repeats(up, labels)[2], _places(forest, up, labels), _shares(forest)
-    holders = np.bincount(_table(trees, subtrees, shares + 1).indices)[subtrees]
-    # A part that only one tree has makes no two trees alike. A whole tree counts as much as a half.
-    weights = np.minimum(shares, 0.5) * np.log1p(len(forest.sizes) / holders) ** 2 * (holders > 1)
-    views = [
-        (_PARTS, _table(trees, subtrees, weights).sqrt()),
-        (_PLACED_PARTS, _table(trees, _pairs(subtrees, places), weights * (forest.parents >= 0)).sqrt()),
-        (_LAYOUT, _table(trees, _pairs(labels, places), shares)),
-        (_COMPLEXITY, _complexity(trees, labels)),
-    ]
-    if features is not None:
-        standard = (features - features.mean(0, np.float64)) / (features.std(0, np.float64) + 1e-12)
-        views.append((_FEATURES, sparse.csr_array(_table(trees, np.arange(len(trees)), shares) @ standard)))
-    joined = sparse.hstack([weight**0.5 * _unit_rows(view) for weight, view in views], "csr")
-    return _unit_rows(joined).astype(np.float32)
+# Each view's weight, beside 1 for the structure.
+_SHAPE, _TOPICS, _FEATURES, _GROUP = 1.0, 9.0, 0.5, 2.0
+_OF_SEQUENCES = Emphasis(parts=0.42, placed_parts=0.1, layout=0.12, complexity=0.36)
+_BESIDE_SHAPE = Emphasis(parts=0.5, placed_parts=0.12, layout=0.14, complexity=0.24)
+_OF_ANY_TREES = Emphasis(parts=0.5, placed_parts=0.1, layout=0.3, complexity=0.1)
+# People confuse shapes that are nearly the same, however their sequences differ. This says how nearly.
+_CONFUSION_POWER = 8
+# Rare parts have more directions than a vector has, and would blur all its products. Raising the
+# similarities leaves less of its length to them.
+_STRETCH = 1.35
+_CANDIDATES, _NEAREST, _POOL, _ROWS_AT_ONCE = 6, 10, 12_000, 1_000
 
 
-def _shares(forest: Forest) -> np.ndarray:
-    """Each node's share of its tree, when every parent divides its own equally among its children."""
-    # Each pass doubles the ancestors that are counted. The last entry stands for "no ancestor".
-    above = np.append(forest.parents, -1)
-    shares = np.where(above < 0, 1, 1 / np.bincount(above + 1)[above + 1])
-    while (above >= 0).any():
-        shares, above = shares * shares[above], above[above]
-    return shares[:-1]
+@dataclass(eq=False)
+class View:
+    """A row of length 1 for each tree, or of zeros where the view says nothing about it."""
+
+    table: Any
+    weight: float
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return abs(self.table).sum(1) > 0
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The cosines, as a matrix."""
+        raise NotImplementedError
+
+    def relatives(self, trees: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each of these present trees, another that is much like it."""
+        raise NotImplementedError
 
 
-def _places(forest: Forest, up: EdgeIndex, labels: np.ndarray) -> np.ndarray:
-    """A number for the way to each node from its root: the labels passed, and the turns taken."""
-    turns = np.zeros(len(labels), np.int64)
-    turns[up.sources] = 1 + _pairs(labels[up.targets], up.positions)
-    return merge_repeats(up.reversed(), turns)[2]
+class SparseView(View):
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        rows = self.table[np.concatenate((first, second))]
+        # Without the empty columns, the product's cost follows these trees and not the whole set.
+        columns, renumbered = np.unique(rows.indices, return_inverse=True)
+        rows = sparse.csr_array((rows.data, renumbered, rows.indptr), (rows.shape[0], len(columns)))
+        return (rows[: len(first)] @ rows[len(first) :].T).toarray()
+
+    def relatives(self, trees: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        entries = _draw(self.table, np.tile(trees, (_CANDIDATES, 1)), rng)
+        candidates, rows = _draw(self.table.T.tocsr(), entries, rng), self.table[trees]
+        similarity = np.stack([rows.multiply(self.table[others]).sum(1) for others in candidates])
+        return np.where(candidates == trees, -1, similarity).argmax(0).choose(candidates)
 
 
-def _complexity(trees: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
-    """A bump around the information in each tree's labels, where a rare label holds more."""
-    information = np.log1p(len(labels) / np.bincount(labels)[labels])
-    level = np.log(_BASE_INFORMATION + np.bincount(trees, information))[:, None] / _COMPLEXITY_STEP
-    steps = np.arange(level.max() + 4)
-    bumps = np.exp(-0.5 * (level - steps) ** 2)
-    return sparse.csr_array(bumps * (bumps > 0.01))
+@dataclass(eq=False)
+class DenseView(View):
+    favoured: np.ndarray | bool = True  # a mask of the trees to look for relatives among
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        # numpy's threads would compete with torch's between the steps of training.
+        return (torch.from_numpy(self.table[first]) @ torch.from_numpy(self.table[second]).T).numpy()
+
+    def relatives(self, trees: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        favoured = self.present & self.favoured
+        pool = rng.permutation(np.flatnonzero(favoured if favoured.sum() > _NEAREST else self.present))[
+            :_POOL
+        ]
+        distinct, rows = np.unique(trees, return_inverse=True)
+        count = min(1 + _NEAREST, len(pool))
+        nearest = [
+            torch.from_numpy(self.between(distinct[first : first + _ROWS_AT_ONCE], pool)).topk(count)[1]
+            for first in range(0, len(distinct), _ROWS_AT_ONCE)
+        ]
+        # The very nearest is mostly the tree itself.
+        return pool[torch.cat(nearest).numpy()[rows, rng.integers(count > 1, count, len(trees))]]
 
 
-def _pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A number for each distinct pair."""
-    return np.unique(first * (second.max(initial=0) + 1) + second, return_inverse=True)[1]
+@dataclass(eq=False)
+class Similarity:
+    views: list[View]
+    shape: DenseView | None = None  # also among `views`
+
+    @classmethod
+    def of_characters(cls, examples: Examples, font: Font | None) -> "Similarity":
+        # The nodes' inputs would not do, since they tell characters with one sequence apart.
+        numbers: dict[str, int] = {}
+        labels = chain.from_iterable(tree.labels for tree in examples.trees)
+        rows = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+        structure = profiles(examples.whole.forest, rows, _BESIDE_SHAPE if font else _OF_SEQUENCES)
+        views, shape = list[View]([SparseView(structure, 1)]), None
+        if font:
+            names = [tree.name for tree in examples.trees]
+            common = in_common_use(names)
+            views.append(shape := DenseView(shapes(font, names, common), _SHAPE, common))
+        return cls(_with_features_and_groups(views, examples), shape)
+
+    @classmethod
+    def of_trees(cls, examples: Examples, topics: Topics | None) -> "Similarity":
+        whole = examples.whole
+        views: list[View] = [SparseView(profiles(whole.forest, whole.rows, _OF_ANY_TREES), 1)]
+        if topics:
+            with torch.no_grad():
+                views.append(DenseView(topics(whole).numpy(force=True), _TOPICS))
+        return cls(_with_features_and_groups(views, examples))
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """A matrix. A view counts for a pair only if it has both trees."""
+        total, weights = np.zeros((2, len(first), len(second)), np.float32)
+        for view in self.views:
+            cosines = view.between(first, second)
+            total += view.weight * cosines
+            weights += np.outer(view.weight * view.present[first], view.present[second])
+            if view is self.shape:
+                confusion = cosines.clip(0) ** _CONFUSION_POWER
+        mean = total / weights
+        return 1 - (1 - confusion) * (1 - mean).clip(0) ** _STRETCH if self.shape else mean
+
+    def companions(self, trees: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each tree a relative, in one of the views that have it."""
+        chosen = np.argmax([rng.uniform(1, 2, len(trees)) * view.present[trees] for view in self.views], 0)
+        companions = trees.copy()
+        for number in np.unique(chosen):
+            companions[chosen == number] = self.views[number].relatives(trees[chosen == number], rng)
+        return companions
 
 
-def _table(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> sparse.csr_array:
-    """The values summed by row and column."""
-    table = sparse.csr_array((values, (rows, columns)))
-    table.eliminate_zeros()
-    return table
+def group_numbers(groups: Sequence[Hashable]) -> np.ndarray:
+    """A number for each tree's group, or -1 if it has none or is alone in it."""
+    shared = [group for group, size in Counter(groups).items() if size > 1 and group is not None]
+    numbers = {group: number for number, group in enumerate(shared)}
+    return np.array([numbers.get(group, -1) for group in groups], np.int64)
 
 
-def _unit_rows(table: sparse.csr_array) -> sparse.csr_array:
-    lengths = np.sqrt(table.multiply(table).sum(1))
-    return sparse.csr_array(table.multiply(1 / np.maximum(lengths, 1e-12)[:, None]))
+def _with_features_and_groups(views: list[View], examples: Examples) -> list[View]:
+    """The weights of these two follow the other views' sum."""
+    whole, total = examples.whole, sum(view.weight for view in views)
+    if whole.features is not None:
+        table = normalize(mean_features(whole.forest, whole.features)).astype(np.float32)
+        views = [*views, DenseView(table, _FEATURES * total)]
+    groups = group_numbers(examples.references)
+    if len(members := np.flatnonzero(groups >= 0)):
+        entries = np.ones(len(members), np.float32), (members, groups[members])
+        table = sparse.csr_array(entries, (len(groups), groups.max() + 1))
+        views = [*views, SparseView(table, _GROUP * total)]
+    return views
+
+
+def _draw(table: sparse.csr_array, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A column for each of these rows, with a chance in proportion to its squared value."""
+    totals = np.concatenate(([0], np.cumsum(np.square(table.data, dtype=np.float64))))
+    first, end = table.indptr[rows], table.indptr[rows + 1]
+    drawn = totals.searchsorted(rng.uniform(totals[first], totals[end])) - 1
+    return table.indices[drawn.clip(first, end - 1)].astype(np.int64)
