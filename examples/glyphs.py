@@ -1,18 +1,21 @@
-"""Which Chinese characters look alike? Compare six ways to tell, and draw the answers."""
+"""Which Chinese characters look alike? Compare ways to tell, and draw the answers."""
 
 import argparse
 import random
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from corpora import corpus
-from glyphs_baselines import ComponentOverlap, EditDistance, SequenceEmbedder, VectorDistance
+from fontTools.ttLib import TTFont
+from glyphs_baselines import ComponentOverlap, EditDistance, SequenceEmbedder, ShapeDistance, VectorDistance
 from glyphs_pictures import draw_map, draw_neighbours, find_font
-from glyphs_scores import agreement, order, read_ratings, retrieval
+from glyphs_scores import agreement, look_alike_ranks, order, read_ratings, retrieval
 from protocol import print_table, run_main
 
 from dgl_treelstm import TreeEmbedder, load
 from dgl_treelstm.formats.ids import expand_all, read_sequences
+from dgl_treelstm.tasks.embedder.characters import common_characters
 
 
 def main() -> None:
@@ -31,42 +34,66 @@ def main() -> None:
     # Each character becomes a tree. The comparison keeps to Unicode's basic block.
     parts = read_sequences(folder / "IDS.TXT")
     ratings = read_ratings(folder / "kanjiexp_judgements.yaml.gz")
+    rated_characters = {name for pair in ratings for name in pair}
     trees = [tree for tree in expand_all(parts) if "\u4e00" <= tree.name <= "\u9fff"]
     random.Random(0).shuffle(trees)
     if options.quick:
         trees = trees[:2000]
     left_out, training = trees[: len(trees) // 20], trees[len(trees) // 20 :]
 
-    # The models see only the trees, never the ratings.
+    # The models see only the trees and the font, never the ratings.
     settings = {"hidden_size": 32, "epochs": 2} if options.quick else {"verbose": True}
     models = {
-        "Cross": TreeEmbedder(**settings),
-        "Child-Sum": TreeEmbedder(encoder="child-sum", **settings),
-        "N-ary": TreeEmbedder(encoder="nary", **settings),
-        "Sequence LSTM": SequenceEmbedder(encoder="child-sum", **settings),
+        "Cross": TreeEmbedder(**settings).fit(training),
+        "Child-Sum": TreeEmbedder(encoder="child-sum", **settings).fit(training),
+        "N-ary": TreeEmbedder(encoder="nary", **settings).fit(training),
+        "Sequence LSTM": SequenceEmbedder(encoder="child-sum", **settings).fit(training),
     }
-    measures = {name: VectorDistance(model.fit(training)) for name, model in models.items()}
+    if font:
+        models["Cross, font"] = TreeEmbedder(font=font.path, **settings).fit(training)
+        with TemporaryDirectory() as temporary:
+            lacking = font_without(font.path, rated_characters, Path(temporary, "lacking.ttf"))
+            models["Cross, font lacks the rated"] = TreeEmbedder(font=lacking, **settings).fit(training)
+    measures = {name: VectorDistance(model) for name, model in models.items()}
     measures |= {"Tree edit distance": EditDistance(), "Component overlap": ComponentOverlap(training)}
 
-    queries = left_out[: 20 if options.quick else 200]
-    rated = {name: agreement(measure, ratings, parts) for name, measure in measures.items()}
+    # A font cannot draw an edited tree, and a saved model has no characters left out.
+    queries, of_characters = left_out[: 20 if options.quick else 200], dict(measures)
+    common = [tree for tree in trees if tree.name in common_characters()]
+    if font:
+        names = sorted(rated_characters.union(tree.name for tree in common))
+        of_characters["Shape alone"] = ShapeDistance(font.path, names)
     if saved:
-        rated["Saved model"] = agreement(VectorDistance(saved), ratings, parts)
-    print_table("Spearman with ratings", rated)
-    print_table("Children swapped", {name: order(measure, queries) for name, measure in measures.items()})
-    print_table(
-        "Left out of training",
-        {name: retrieval(measure, queries, trees, parts) for name, measure in measures.items()},
-    )
+        of_characters["Saved model"] = VectorDistance(saved)
+    for title, compared, score in (
+        ("Spearman with ratings", of_characters, lambda measure: agreement(measure, ratings, parts)),
+        ("Ranks of look-alikes", of_characters, lambda measure: look_alike_ranks(measure, common)),
+        ("Children swapped", measures, lambda measure: order(measure, queries)),
+        ("Left out of training", measures, lambda measure: retrieval(measure, queries, trees, parts)),
+    ):
+        print_table(title, {name: score(measure) for name, measure in compared.items()})
 
     if font is None:
-        print("No pictures: install a font such as BabelStone Han, or pass --font.", file=sys.stderr)
+        print(
+            "No shapes and no pictures: install a font such as BabelStone Han, or pass --font.",
+            file=sys.stderr,
+        )
         return
-    model = saved or models["Cross"].index(trees, parts)
+    model = saved or models["Cross, font"].index(trees, parts)
     options.out.mkdir(parents=True, exist_ok=True)
     draw_neighbours(model, font, options.out / "glyph-neighbours.png")
-    draw_map(model, {name for pair in ratings for name in pair}, font, options.out / "glyph-map.png")
+    draw_map(model, rated_characters, font, options.out / "glyph-map.png")
     print(f"\nDrew glyph-neighbours.png and glyph-map.png in {options.out.resolve()}")
+
+
+def font_without(font: Path, characters: set[str], path: Path) -> Path:
+    """A copy of the font that lacks these characters."""
+    with TTFont(font, fontNumber=0, recalcBBoxes=False) as copy:
+        for table in copy["cmap"].tables:
+            for character in characters:
+                table.cmap.pop(ord(character), None)
+        copy.save(path)
+    return path
 
 
 if __name__ == "__main__":

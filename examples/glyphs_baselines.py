@@ -1,6 +1,7 @@
 """The distances that glyphs.py compares. Each takes two lists of trees, and returns a matrix."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -9,10 +10,11 @@ from sklearn.metrics import euclidean_distances
 from torch import Tensor
 
 from dgl_treelstm import Tree, TreeEmbedder
+from dgl_treelstm.tasks.embedder.characters import common_characters
 from dgl_treelstm.tasks.embedder.matching import EmbedderNetwork
+from dgl_treelstm.tasks.embedder.shapes import Font, shapes
 from dgl_treelstm.tasks.encoding.encoder import TreeEncoder
 from dgl_treelstm.tasks.encoding.examples import Batch
-from dgl_treelstm.tasks.network import TaskNetwork
 
 Measure = Callable[[list[Tree], list[Tree]], np.ndarray]
 
@@ -25,10 +27,22 @@ class VectorDistance:
         return euclidean_distances(*(self.model.transform(trees).astype(float) for trees in (first, second)))
 
 
+class ShapeDistance:
+    """The cosine distance between the characters as a font draws them. It reads the trees' names alone."""
+
+    def __init__(self, font: Path, names: list[str]) -> None:
+        common = np.array([name in common_characters() for name in names])
+        self.shapes = dict(zip(names, shapes(Font(font), names, common), strict=True))
+
+    def __call__(self, first: list[Tree], second: list[Tree]) -> np.ndarray:
+        rows, columns = (np.array([self.shapes[tree.name] for tree in trees]) for trees in (first, second))
+        return 1 - rows @ columns.T
+
+
 class SequenceEmbedder(TreeEmbedder):
     """Learns the same similarity, but reads each expanded sequence from left to right."""
 
-    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
+    def _head(self, encoder: TreeEncoder) -> EmbedderNetwork:
         return _ChainNetwork(encoder, self.hidden_size)
 
 

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from dgl_treelstm import TreeEmbedder
+from dgl_treelstm.tasks.embedder.characters import common_characters
 
-QUERIES = "森語待湖働聞病道花鳥"
+QUERIES = "土己日未待森語働聞鳥"
 NEIGHBOURS = 10
 MAP_CELLS = 44
 
@@ -38,8 +39,8 @@ def find_font(path: str | None) -> Font | None:
 
 
 def draw_neighbours(model: TreeEmbedder, font: Font, path: Path) -> None:
-    """A row for each query: its nearest characters, each over its distance."""
-    known = [name for name in model.index_.names if name in font.characters]
+    """A row for each query: its nearest common characters, each over its distance."""
+    known = list(filter((font.characters & common_characters()).__contains__, model.index_.names))
     queries = list(dict.fromkeys([*filter(known.__contains__, QUERIES), *known]))[: len(QUERIES)]
     figure = Figure((0.6 * (NEIGHBOURS + 1.4), 0.62 * len(queries)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.8, NEIGHBOURS + 0.6), ylim=(len(queries) - 0.35, -0.5))

@@ -1,4 +1,4 @@
-"""The three tests that glyphs.py puts to each distance."""
+"""The four tests that glyphs.py puts to each distance."""
 
 import gzip
 import random
@@ -15,6 +15,7 @@ from dgl_treelstm import Tree, parse_ids
 Ratings = dict[tuple[str, ...], list[int]]
 ENOUGH_RATINGS = 10
 NEAREST = 5
+LOOK_ALIKES = "己已", "己巳", "土士", "日曰", "人入", "待持", "拨拔", "戊戌", "未末", "天夭"
 
 
 def read_ratings(path: Path) -> Ratings:
@@ -37,6 +38,21 @@ def agreement(measure: Measure, ratings: Ratings, parts: dict[str, str]) -> dict
         f"{name} ({len(means[rows])})": f"{spearmanr(-distances[rows], means[rows])[0]:.3f}"
         for name, rows in groups.items()
     }
+
+
+def look_alike_ranks(measure: Measure, common: list[Tree]) -> dict[str, str]:
+    """Where each of two characters that people confuse comes among the other's neighbours, from 1."""
+    rows = {tree.name: row for row, tree in enumerate(common)}
+    pairs = [pair for pair in LOOK_ALIKES if set(pair) <= rows.keys()]
+    if not pairs:
+        return {}
+    queries = np.array([[rows[name] for name in pair] for pair in pairs])
+    distances = measure([common[row] for row in queries.ravel()], common)
+    partners = distances[np.arange(queries.size), queries[:, ::-1].ravel()]
+    # Ties count against the partner. The query itself is the one that is taken off.
+    ranks = (distances <= partners[:, None] + 1e-6).sum(1).reshape(-1, 2) - 1
+    shown = {pair: f"{there}, {back}" for pair, (there, back) in zip(pairs, ranks, strict=True)}
+    return {"in the top ten": f"{(ranks <= 10).sum()} of {ranks.size}"} | shown
 
 
 def order(measure: Measure, trees: list[Tree]) -> dict[str, float]:

@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from fontTools.fontBuilder import FontBuilder
-from fontTools.pens.ttGlyphPen import TTGlyphPen
-from glyph_samples import write_ids
+from glyph_samples import random_strokes, write_font, write_ids
 from matplotlib.image import imread
 
 from dgl_treelstm import Tree, parse_ids
@@ -24,28 +22,10 @@ def examples_on_the_path(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples")
 
 
-def write_font(path):
-    """Every character is a triangle."""
-    pen = TTGlyphPen(None)
-    pen.moveTo((100, 0))
-    pen.lineTo((500, 800))
-    pen.lineTo((900, 0))
-    pen.closePath()
-    builder, glyphs = FontBuilder(1000), [".notdef", "triangle"]
-    builder.setupGlyphOrder(glyphs)
-    builder.setupCharacterMap(dict.fromkeys(map(ord, [*PARTS, *"lp"]), "triangle"))
-    builder.setupGlyf(dict.fromkeys(glyphs, pen.glyph()))
-    builder.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 100)))
-    builder.setupHorizontalHeader(ascent=800, descent=-200)
-    builder.setupNameTable({"familyName": "Triangles", "styleName": "Regular"})
-    builder.setupPost()
-    builder.save(path)
-
-
 def test_the_example_compares_and_draws(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_ids(tmp_path / "IDS.TXT", PARTS)
-    write_font("font.ttf")
+    write_font("font.ttf", {name: random_strokes(name) for name in [*PARTS, *"lp"]})
     answers = [
         {"kanjiA": a, "kanjiB": b, "value": len(set(PARTS[a]) & set(PARTS[b]))}
         for number, (a, b) in enumerate(combinations(list(PARTS)[::5], 2))
@@ -54,14 +34,33 @@ def test_the_example_compares_and_draws(tmp_path, monkeypatch, capsys):
     Path("kanjiexp_judgements.yaml.gz").write_bytes(gzip.compress(yaml.safe_dump_all(answers).encode()))
     monkeypatch.setattr(sys, "argv", ["glyphs.py", "--data", ".", "--quick", "--font", "font.ttf"])
     import_module("glyphs").main()
-    rated, swapped, retrieved = capsys.readouterr().out.strip().split("\n\n")[:3]
-    assert [len(table.splitlines()) for table in (rated, swapped, retrieved)] == [8, 8, 8]
+    rated, _, swapped, retrieved = capsys.readouterr().out.strip().split("\n\n")[:4]
+    assert [len(table.splitlines()) for table in (rated, swapped, retrieved)] == [11, 10, 10]
     assert "| Cross | 100.00 |" in swapped and "| Child-Sum | 0.00 |" in swapped
     assert float(rated.split("| Tree edit distance |")[1].split("|")[0]) == pytest.approx(1)
     for picture in "glyph-neighbours.png", "glyph-map.png":
         assert imread(picture)[..., :3].min() < 0.5
     with pytest.raises(ValueError, match="not a font"):
         import_module("glyphs_pictures").find_font("IDS.TXT")
+
+
+def test_ranks_of_look_alikes():
+    places = {"己": 0, "已": 1, "巳": 3, "人": 3.5, "土": 1}
+    trees = [parse_ids(name) for name in places]
+
+    def measure(first, second):
+        return abs(np.subtract.outer(*([places[tree.name] for tree in side] for side in (first, second))))
+
+    ranks = import_module("glyphs_scores").look_alike_ranks(measure, trees)
+    assert ranks == {"in the top ten": "4 of 4", "己已": "2, 2", "己巳": "3, 4"}
+
+
+def test_the_search_for_code_beats_tf_idf(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["code_search.py", "--quick"])
+    import_module("code_search").main()
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
+    tf_idf, embedder, grouped = (float(row[-1]) for row in rows)
+    assert tf_idf < embedder < grouped
 
 
 def test_tree_edit_distance():
