@@ -8,7 +8,6 @@ from .formats.vectors import read_vectors as read_vectors
 from .formats.vectors import write_vectors as write_vectors
 from .nn.accelerate import accelerate as accelerate
 from .nn.base import Layer as Layer
-from .nn.base import TreeLayer as TreeLayer
 from .nn.cells import TreeCell as TreeCell
 from .nn.layers import BidirectionalTreeLSTM as BidirectionalTreeLSTM
 from .nn.layers import ChildSumTreeLSTM as ChildSumTreeLSTM
@@ -18,6 +17,7 @@ from .nn.layers import TopDownTreeLSTM as TopDownTreeLSTM
 from .nn.plan import Plan as Plan
 from .nn.readout import readout as readout
 from .nn.stack import StackedTreeLSTM as StackedTreeLSTM
+from .nn.tree_layer import TreeLayer as TreeLayer
 from .tasks.classifier import TreeClassifier as TreeClassifier
 from .tasks.embedder.estimator import TreeEmbedder as TreeEmbedder
 from .tasks.labeler import NodeLabeler as NodeLabeler

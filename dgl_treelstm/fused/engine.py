@@ -20,7 +20,7 @@ class _Propagate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, job: tuple[Passes, Call], feat: Tensor, *weights: Any) -> States:
         states, saved = job[0].run_forward(job[1], feat, Weights(*weights))
-        ctx.job, ctx.spoiled, ctx.forms = job, False, _forms(feat, *weights)
+        ctx.job, ctx.spoiled, ctx.forms = job, False, _forms(feat, *weights, *saved)
         ctx.save_for_backward(feat, *weights, *saved)
         ctx.set_materialize_grads(False)
         return states
@@ -34,7 +34,7 @@ class _Propagate(torch.autograd.Function):
         (passes, call), (feat, *saved) = ctx.job, ctx.saved_tensors
         weights, saved = Weights(*saved[: len(Weights._fields)]), saved[len(Weights._fields) :]
         ctx.maybe_clear_saved_tensors()  # Unless the graph is retained, each buffer goes after its last use.
-        if _forms(feat, *weights) != ctx.forms:
+        if _forms(feat, *weights, *saved) != ctx.forms:
             raise ValueError(
                 "the features or the layer's weights changed their shape, dtype or device after the forward "
                 "pass: call backward() first"

@@ -34,7 +34,7 @@ def _source_digest() -> bytes:
 
 
 # Read on import, so that an upgrade under a running process cannot vouch for that process's kernels.
-_SOURCE = _source_digest()
+SOURCE_DIGEST = _source_digest()
 
 
 class KernelCache(NullCache):
@@ -49,7 +49,7 @@ class KernelCache(NullCache):
         for folder in _folders():
             # A missing or damaged file is compiled again.
             with suppress(OSError, EOFError, pickle.UnpicklingError), open(folder / name, "rb") as file:
-                if file.read(len(_SOURCE)) == _SOURCE:
+                if file.read(len(SOURCE_DIGEST)) == SOURCE_DIGEST:
                     return CompileResult._rebuild(context, *pickle.load(file))
         _announce_compilation()
         return None
@@ -59,7 +59,7 @@ class KernelCache(NullCache):
             return
         unfinished = folder / f"{uuid.uuid4().hex}.part"
         try:
-            unfinished.write_bytes(_SOURCE + dumps(compiled._reduce()))
+            unfinished.write_bytes(SOURCE_DIGEST + dumps(compiled._reduce()))
             unfinished.replace(folder / self._file_name(signature, compiled.target_context))
         except OSError:  # A full disk only costs the next process a compilation.
             unfinished.unlink(missing_ok=True)

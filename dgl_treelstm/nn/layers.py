@@ -10,11 +10,12 @@ from torch import Tensor
 from ..checks import check_choice
 from ..native.indexing import ranks_in_runs
 from ..transfer import to_device
-from .base import Engine, InitialState, Layer, States, TreeLayer
+from .base import InitialState, Layer, States
 from .cells import ChildSumCell, CrossCell, NaryCell, TopDownCell
 from .edge_index import EdgeIndex
 from .plain import rows_of
 from .plan import Plan
+from .tree_layer import Engine, TreeLayer
 
 _KEYWORDS = """\
     input_size: the width X of a node's features.

@@ -12,6 +12,7 @@ from ..fused.choice import backend_for
 from ..fused.frontiers import node_levels
 from ..fused.layout import lay_out
 from ..fused.passes import Passes
+from ..native.cache import SOURCE_DIGEST
 from ..native.indexing import filled
 from ..native.jit import kernel
 from .cells import LSTMCell
@@ -35,7 +36,10 @@ class Plan:
     def __init__(
         self, edges: EdgeIndex, rows: np.ndarray | None = None, direction: Direction | None = None
     ) -> None:
-        self.edges, self.rows, self.direction = edges, rows, direction
+        if not isinstance(edges, EdgeIndex):
+            raise ValueError("make a plan with layer.plan(graph)")
+        self.edges = EdgeIndex(edges.size, *[np.ascontiguousarray(ends, np.int64) for ends in edges[1:]])
+        self.rows, self.direction = rows, direction
         self.feature_rows = edges.size
         if rows is not None:
             self.rows = rows = np.array(rows, np.int64)
@@ -46,7 +50,13 @@ class Plan:
         self._in_process: dict[Hashable, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_in_process": {}}
+        return vars(self) | {"_in_process": {}, "source": SOURCE_DIGEST}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Another release's kernels may read their tables differently.
+        if state.pop("source") != SOURCE_DIGEST:
+            state["_on_host"] = {}
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return f"Plan(nodes={self.edges.size}, edges={len(self.edges.sources)}, direction={self.direction!r})"

@@ -8,7 +8,7 @@ from dgl import DGLGraph
 from torch import Tensor
 
 from ..checks import check_choice
-from ..native.indexing import filled, group
+from ..native.indexing import filled
 from ..native.jit import kernel
 from ..transfer import to_device
 from .edge_index import Direction, edge_index_of
@@ -36,21 +36,41 @@ def readout(
     """
     check_choice("how", how, ("root", "mean", "max"))
     check_choice("direction", direction, ("up", "down"))
-    plan = graph if isinstance(graph, Plan) else Plan(edge_index_of(graph, direction))
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(readout)(graph, h, how, direction)
+    plan = graph if isinstance(graph, Plan) else _plan_of(graph, direction, how == "root")
     (size, *ends, _), direction = plan.edges, plan.direction or direction
     if not isinstance(h, Tensor) or h.dim() != 2 or len(h) != size or not h.is_floating_point():
         raise ValueError(f"h must be a matrix of floats with a row for each of the graph's {size} nodes")
 
     def tables() -> list[Tensor]:
         root_of = _roots(size, *(ends if direction == "up" else ends[::-1]))
-        roots = np.flatnonzero(root_of == np.arange(size))
-        starts, nodes = group(root_of, size)
-        return [to_device(table, h.device) for table in (roots, nodes, starts[roots])]
+        roots, trees, counts = np.unique(root_of, return_inverse=True, return_counts=True)
+        return [to_device(table, h.device) for table in (roots, trees, counts[:, None])]
 
-    roots, nodes, starts = plan.remember(("readout", direction, h.device), tables, portable=False)
-    if how == "root" or size == 0:
+    roots, trees, counts = plan.remember(("readout", direction, h.device), tables, portable=False)
+    if how == "root":
         return h.index_select(0, roots)
-    return torch.nn.functional.embedding_bag(nodes, h, starts, mode=how)
+    shape = len(roots), h.shape[1]
+    if how == "max":
+        return h.new_full(shape, -torch.inf).scatter_reduce(0, trees[:, None].expand_as(h), h, "amax")
+    wide = h.to(torch.promote_types(h.dtype, torch.float32))  # A long sum needs more than half precision.
+    return (wide.new_zeros(shape).index_add(0, trees, wide) / counts).to(h.dtype)
+
+
+def _plan_of(graph: DGLGraph, direction: Direction, direction_matters: bool) -> Plan:
+    try:
+        return Plan(edge_index_of(graph, direction), None, direction)
+    except ValueError as fault:
+        other: Direction = "down" if direction == "up" else "up"
+        try:
+            edges = edge_index_of(graph, other)
+        except ValueError:
+            raise fault from None
+    if direction_matters:
+        # Guessing would go wrong in a batch of chains, which fits both directions.
+        raise ValueError(f'the graph\'s edges run the other way: pass direction="{other}"')
+    return Plan(edges, None, other)
 
 
 @kernel

@@ -105,7 +105,7 @@ def test_each_half_of_a_bidirectional_initial_state_has_its_own_pass():
 
 @pytest.mark.parametrize(
     "start",
-    [torch.zeros(2, 9), (torch.zeros(8), torch.zeros(8)), (torch.zeros(3, 9),) * 2, (torch.zeros(9), None)],
+    [torch.zeros(2, 9), (torch.zeros(8), torch.zeros(8)), (torch.zeros(3, 9),) * 2, (None, torch.zeros(9))],
 )
 def test_unfit_initial_states_are_refused(start):
     with pytest.raises(ValueError, match=r"initial.state"):
@@ -159,6 +159,10 @@ def test_readouts_give_a_row_for_each_tree(direction):
             )
     with pytest.raises(ValueError, match="7 nodes"):
         readout(graph, h[1:], "root", direction)
+    wrong = "up" if direction == "down" else "down"
+    torch.testing.assert_close(readout(graph, h, "max", wrong), expected["max"])
+    with pytest.raises(ValueError, match=f'pass direction="{direction}"'):
+        readout(graph, h, "root", wrong)
 
 
 def test_a_ready_plan_serves_a_stack_without_another_traversal(monkeypatch):

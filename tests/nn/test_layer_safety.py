@@ -6,6 +6,7 @@ import torch
 from cases import build, directed, each_engine, each_layer, gradients, graph_of, random_forest
 from torch import nn
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrizations, prune
 
 from dgl_treelstm import BidirectionalTreeLSTM, NaryTreeLSTM, TreeLayer
@@ -84,6 +85,14 @@ def test_a_setting_that_no_longer_fits_the_weights_is_refused(change):
         layer(*inputs_for(layer))
 
 
+def test_a_replaced_cell_or_pass_of_another_width_is_refused():
+    layer, both = build("child-sum"), BidirectionalTreeLSTM(5, 9)
+    layer.cell, both.down = ChildSumCell(50, 9), build("top-down", 500)
+    for changed in layer, both:
+        with pytest.raises(ValueError, match=r"shape \(12, 500?\)"):
+            changed(*inputs_for(changed))
+
+
 def test_a_weight_that_shrinks_before_the_backward_pass_is_refused():
     layer = build("child-sum")
     h = layer(*inputs_for(layer))
@@ -123,9 +132,11 @@ class Model(nn.Module):
         lambda model, feat: torch.func.jvp(model, (feat,), (feat,)),
         lambda model, feat: torch.vmap(model)(feat[None]),
         lambda model, feat: torch.jit.trace(model, feat),
+        lambda model, feat: torch.jit.script(model),
+        lambda model, feat: make_fx(model)(feat),
         lambda model, feat: torch.export.export(model, (feat,), strict=False),
     ],
-    ids=["grad", "jvp", "vmap", "trace", "export"],
+    ids=["grad", "jvp", "vmap", "trace", "script", "make_fx", "export"],
 )
 @pytest.mark.filterwarnings("ignore")
 def test_transforms_that_cannot_follow_a_graph_are_told_what_can(engine, transform):

@@ -24,7 +24,7 @@ class Memory:
         """Where the tensor's numbers lie in order, or 0 for None."""
         if tensor is None:
             return 0
-        tensor = tensor.contiguous()
+        tensor = tensor.contiguous().resolve_neg()
         self.held.append(tensor)
         try:
             address = tensor.data_ptr()
