@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         hint = ": run the same command again to resume" if arguments.command == "train" else ""
         print(f"dgl-treelstm: interrupted{hint}", file=sys.stderr)
         return 130
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, ImportError) as error:
         print(f"dgl-treelstm: error: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
         return 1
     return 0

@@ -140,6 +140,7 @@ def _train(
         )
     model.history_ = Trainer(
         network=model.network_,
+        buffers=list(model.network_.encoder.layer.buffers()),
         examples=examples,
         validation=validation,
         decide=model._decide,

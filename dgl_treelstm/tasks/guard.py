@@ -9,6 +9,7 @@ from ..formats import FORMATS
 from ..streams import excerpt
 from ..trees.pair import Pair
 from ..trees.tree import Tree
+from .classes import class_key
 from .dataset import Dataset, trees_of
 from .encoding.vectorizer import Shown
 from .leaks import Relation, has_scores_over_words, relation, strongest
@@ -23,6 +24,7 @@ _MEASURED = re.compile(
     r"|(Original )?Hash (Buckets|Batches)|Sort (Method|Space .*)|Heap Fetches"
     r"|HashAgg Batches|Disk Usage|Cache .*|WAL .*|Index Searches|Worker Number"
 )
+_SAMPLED_TREES = 500
 _ESTIMATED = {"Startup Cost", "Total Cost", "Plan Rows", "Plan Width"}
 
 
@@ -31,13 +33,12 @@ def whole_tree_inputs(dataset: Dataset, inputs: str, fields: Any, numeric: bool)
     trees = trees_of(dataset.items)
     sides = [trees[0::2], trees[1::2]] if isinstance(dataset.items[0], Pair) else [trees]
 
-    def relation_at_roots(name: str) -> Relation:
-        columns = (
-            [tree.fields[name][tree.root] if name in tree.fields else None for tree in side] for side in sides
-        )
-        return strongest(relation(column, dataset.targets, numeric) for column in columns)
-
-    read, hidden = readable_fields(trees, fields, relation_at_roots, {})
+    read, hidden = readable_fields(
+        trees,
+        fields,
+        lambda name: strongest(_field_relation(side, name, dataset, numeric) for side in sides),
+        {},
+    )
     if inputs != "auto":
         return Shown(inputs != "features", inputs == "all", inputs == "all", read), hidden
     why = next(filter(None, (_why_roots_leak(side, dataset, numeric) for side in sides)), None)
@@ -84,6 +85,28 @@ def ambiguous_labels(which: str) -> ValueError:
 def may_be_annotated(tree: Tree) -> bool:
     """Whether a person may have put targets into its labels, unlike words or a parser's node types."""
     return not tree.dependency and (tree.source is None or FORMATS[tree.source.format].annotated)
+
+
+def _field_relation(trees: list[Tree], name: str, dataset: Dataset, numeric: bool) -> Relation:
+    """How the roots' values stand to the targets, unless a copy of those is kept at another node."""
+    columns = [tree.fields.get(name) for tree in trees]
+    at_roots = [column and column[tree.root] for column, tree in zip(columns, trees, strict=True)]
+    found, step = relation(at_roots, dataset.targets, numeric), 1 + len(trees) // _SAMPLED_TREES
+    targets = dataset.targets[::step]
+    classes = set() if numeric else set(map(class_key, targets))
+
+    def candidate(column: list[Any] | None) -> Any:
+        """The tree's one value, or its first that is spelled like a class."""
+        values = [value for value in dict.fromkeys(column or ()) if value is not None]
+        return (
+            values[0]
+            if len(values) == 1
+            else next((v for v in values if classes and class_key(v) in classes), None)
+        )
+
+    elsewhere = list(map(candidate, columns[::step]))
+    in_most_trees = 2 * elsewhere.count(None) < len(elsewhere)
+    return "copies" if in_most_trees and relation(elsewhere, targets, numeric, True) == "copies" else found
 
 
 def _why_roots_leak(trees: list[Tree], dataset: Dataset, numeric: bool) -> str | None:

@@ -4,6 +4,7 @@ On few trees, or where single tokens decide, it beats any network. Mixing the tw
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -25,7 +26,9 @@ from .encoding.terms import Terms, count_terms, is_structural
 _ARRAYS = "terms", "idf", "weights", "bias"
 _MOST_WEIGHTS = 20_000_000
 # The most multiplications in one pass of the solver over all classes. Past it there is no linear model.
-_MOST_WORK = 1_000_000_000
+_MOST_WORK, _WORK_PER_ROW = 1_000_000_000, 30
+# A gain in log-likelihood that validation can show by chance.
+_CHANCE_GAIN = 3.0
 # Settings are tried on this many held-out trees, or on five folds, as far as this much work allows.
 _HELD_OUT, _FOLDS, _SEARCH_WORK = 1_500, 5, 400_000_000
 
@@ -53,7 +56,11 @@ class LinearModel:
 
 
 def fit_linear(
-    training: Examples, validation: Examples | None, network_scores: Any, outputs: int, refit: bool
+    training: Examples,
+    validation: Examples | None,
+    network_scores: Callable[[Examples], np.ndarray],
+    outputs: int,
+    refit: bool,
 ) -> LinearModel | None:
     """The linear model to mix with a network, if it helps. With `refit`, it learns from `validation` too."""
     sets = [examples.whole for examples in (training, validation) if examples]
@@ -61,20 +68,21 @@ def fit_linear(
     terms, uses = np.unique(np.concatenate([bag.hashes for bag in bags[: 1 + refit]]), return_counts=True)
     terms = np.sort(terms[np.argsort(-uses, kind="stable")[: _MOST_WEIGHTS // outputs]])
     counts = sparse.vstack([bag.counts(terms) for bag in bags], "csr")
-    if not 0 < counts.nnz * outputs <= _MOST_WORK:
+    work = (counts.nnz + _WORK_PER_ROW * counts.shape[0]) * outputs
+    if not counts.nnz or work > _MOST_WORK:
         return None
     targets = np.concatenate([batch.targets for batch in sets])
     weights = np.concatenate(
         [np.ones(len(batch.targets)) if batch.weights is None else batch.weights for batch in sets]
     )
-    problem = (_Classes if targets.dtype.kind == "i" else _Numbers)(counts, targets, weights, outputs)
+    problem = (_Classes if targets.dtype.kind == "i" else _Numbers)(targets, weights, outputs)
     held = np.arange(len(targets)) >= len(training)
     learned = ~held | refit
     holders = np.bincount(counts[learned].indices, minlength=len(terms))
     idf = 1 + np.log((1 + learned.sum()) / (1 + holders))
 
     # Search for the weight of the label pairs, then for the strength of the penalty.
-    folds = _folds(held, learned, counts.nnz * outputs)
+    folds = _folds(held, learned, work)
     rows = np.concatenate([np.flatnonzero(fold) for fold in folds])
     trials: dict[tuple[float, float], tuple[float, np.ndarray]] = {}
 
@@ -95,8 +103,8 @@ def fit_linear(
     setting = min(product([structure], (0.2, 1.0, 8.0)), key=loss_of)
     gain, scores = trials[setting]
     share = 0.5
-    if held.any():
-        share = _share(problem, scores[: held.sum()], network_scores, np.flatnonzero(held))
+    if validation is not None:
+        share = _share(problem, scores[: held.sum()], network_scores(validation), np.flatnonzero(held))
     if not share:
         return None
     coefficients, bias = problem.solve(_tfidf(counts, idf_with(structure)), learned, setting[1])
@@ -122,18 +130,21 @@ def _folds(held: np.ndarray, learned: np.ndarray, work: int) -> list[np.ndarray]
 
 def _share(problem: Any, linear: np.ndarray, network: np.ndarray, rows: np.ndarray) -> float:
     """The linear model's share of the scores. A small validation set moves it little from an even mix."""
-    shares = np.linspace(0, 1, 21)
+    shares = np.linspace(0, 0.95, 20)
     totals = len(rows) * np.array(
         [problem.loss(share * linear + (1 - share) * network, rows) for share in shares]
     )
-    belief = np.exp(totals.min() - totals)
-    share = float(belief @ shares / belief.sum())
-    return round(share, 2) if share >= 0.05 else 0.0
+    totals -= totals.min()
+    # Where one model is plainly the better, the other must prove that it adds something.
+    for better, worse in (0, -1), (-1, 0):
+        if totals[better] < _CHANCE_GAIN and totals[worse] > 3 * _CHANCE_GAIN:
+            return float(shares[better])
+    share = np.average(shares, weights=np.exp(-totals))
+    return round(float(share), 2)
 
 
 @dataclass
 class _Numbers:
-    counts: sparse.csr_array
     targets: np.ndarray
     weights: np.ndarray
     outputs: int

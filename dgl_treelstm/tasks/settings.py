@@ -96,7 +96,7 @@ class Settings:
     """Go on from the fitted network, with its vocabulary, classes and scaling. The command line takes it
     from the output file."""
     callback: Callable[[Any, dict[str, float]], Any] | None = None
-    """Called after each epoch as callback(model, figures). Training stops if it returns True."""
+    """Called after each epoch as callback(model, figures). Training stops if it returns something true."""
     verbose: bool = False
     """Say what the model reads, and show a progress bar."""
 

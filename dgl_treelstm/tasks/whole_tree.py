@@ -1,6 +1,7 @@
 """What classification and regression share: one target for a whole tree, or for a pair."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -61,9 +62,11 @@ class WholeTreeEstimator(TreeEstimator):
     ) -> None:
         self.linear_ = None
         if self.readout == "pooled" if self.linear is None else self.linear:
-            scores = validation and self._run(validation, self.network_)
-            outputs = self.network_.head.out_features
-            self.linear_ = fit_linear(examples, validation, scores, outputs, refit=bool(held.any()))
+            network_scores, outputs = (
+                partial(self._run, function=self.network_),
+                self.network_.head.out_features,
+            )
+            self.linear_ = fit_linear(examples, validation, network_scores, outputs, refit=bool(held.any()))
 
     def _scores(self, batch: Batch) -> Tensor:
         scores = self.network_(batch)

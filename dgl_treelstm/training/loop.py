@@ -28,6 +28,7 @@ class Trainer:
     """
 
     network: Any
+    buffers: list[Tensor]  # what else changes in training, such as a batch norm's statistics
     examples: Any
     validation: Any
     decide: Callable[[Tensor], Tensor]
@@ -45,9 +46,10 @@ class Trainer:
 
     def run(self) -> list[dict[str, float]]:
         """Train, and return each epoch's figures."""
-        parameters = list(self.network.parameters())
+        parameters = [*self.network.parameters(), *self.buffers]
         best = [parameter.detach().clone() for parameter in parameters]
         state = self.optimizer.tensors() | {f"best.{number}": part for number, part in enumerate(best)}
+        state |= {f"buffer.{number}": buffer for number, buffer in enumerate(self.buffers)}
         history = self.checkpoint.restore(state) if self.checkpoint else []
         steps = math.ceil(len(self.examples) / self.batch_size)
         patience = max(self.patience, math.ceil(_MIN_PATIENCE_STEPS / steps))
@@ -68,9 +70,8 @@ class Trainer:
                     if _best_epoch(history) == len(history) - 1:
                         for kept, parameter in zip(best, parameters, strict=True):
                             kept.copy_(parameter.detach())
-                    stopped = self.callback is not None and any(
-                        self.group.gather(self.callback(dict(record)) is True)
-                    )
+                    if self.callback is not None:
+                        stopped = any(self.group.gather(bool(self.callback(dict(record)))))
                 if self.checkpoint:
                     self.checkpoint.save(state, history)
                 shown = {name: f"{record[name]:.4f}" for name in ("loss", "validation") if name in record}
@@ -115,9 +116,8 @@ class Trainer:
         examples, group, results = self.validation, self.group, []
         parts = list(examples.split(np.arange(len(examples)), self.max_nodes))
         # Consecutive shares keep the order.
-        for part in parts[
-            len(parts) * group.rank // group.size : len(parts) * (group.rank + 1) // group.size
-        ]:
+        first, end = (len(parts) * rank // group.size for rank in (group.rank, group.rank + 1))
+        for part in parts[first:end]:
             batch = examples.batch(part)
             scores = self.network(batch)
             loss = 0.0 if batch.targets is None else float(self.network.loss(scores, batch))

@@ -66,9 +66,7 @@ class ProcessGroup:
             sums[number].index_copy_(0, torch.searchsorted(rows[number], own_rows), values)
         dist.all_reduce(total)
         for parameter, kept, values in zip(parameters, rows, sums, strict=True):
-            whole = len(kept) == len(parameter)
-            parameter.grad = (
-                values
-                if whole
-                else torch.sparse_coo_tensor(kept[None], values, parameter.shape, check_invariants=False)
-            )
+            if len(kept) < len(parameter):
+                with torch.sparse.check_sparse_tensor_invariants(False):
+                    values = torch.sparse_coo_tensor(kept[None], values, parameter.shape)
+            parameter.grad = values

@@ -144,6 +144,14 @@ def test_a_field_that_copies_the_target_is_hidden_and_one_that_decides_it_is_ref
     assert prepared(task, disguised, y, fields=["answer"]).vectorizer_.shown.fields == ["answer"]
 
 
+def test_a_copy_of_the_class_is_found_below_the_root_too():
+    trees = [
+        Tree([-1, 0, 0], ["doc", "body", "topic"], fields={"text": [None, "some words", name]})
+        for name in CLASSES
+    ]
+    assert list(prepared("classify", trees, with_noise(CLASSES, 0.1)).hidden_inputs_) == ["field 'text'"]
+
+
 def test_a_number_that_only_correlates_with_the_target_is_read():
     estimates = np.array(TIMES) * np.random.default_rng(1).lognormal(0, 0.7, 200)
     assert prepared("regress", with_field("estimate", estimates.tolist()), TIMES).hidden_inputs_ == {}
