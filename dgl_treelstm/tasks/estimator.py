@@ -1,15 +1,13 @@
 """Predicting and evaluating: the steps that all tasks share."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from torch import Tensor
@@ -20,12 +18,10 @@ from ..trees.pair import Pair
 from ..trees.tree import Tree
 from . import fitting, saving
 from .dataset import Dataset, Item, as_list, checked_weights, chunks, iter_items, name_of, trees_of
-from .encoding.encoder import TreeEncoder
+from .definition import TaskDefinition
 from .encoding.examples import Batch, Examples
-from .encoding.vectorizer import Shown, Vectorizer
-from .guard import INNER_LABELS, ROOT_LABELS, Hidden, may_be_annotated
-from .network import TaskNetwork
-from .settings import Settings, available_device
+from .guard import INNER_LABELS, ROOT_LABELS
+from .settings import available_device
 
 Self = TypeVar("Self", bound="TreeEstimator")
 Trees = Iterable[Tree] | Iterable[tuple[Tree, Tree]]
@@ -35,11 +31,8 @@ _MOST_SCORES = 2**23
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TreeEstimator(Settings, BaseEstimator):
-    """A task says what its targets are, which network learns them, and how to score the result."""
-
-    _per_node: ClassVar[bool] = False
-    _takes_pairs: ClassVar[bool] = False
+class TreeEstimator(TaskDefinition):
+    """The methods that all tasks share."""
 
     def fit(
         self: Self, X: Trees, y: Any = None, sample_weight: Any = None, *, validation: Any = None
@@ -112,135 +105,6 @@ class TreeEstimator(Settings, BaseEstimator):
         clone = super().__sklearn_clone__()
         clone._is_clone = True  # Clones train side by side, so each needs a checkpoint of its own.
         return clone
-
-    # What fitting adds. `fitting` and `saving` set these.
-
-    def _set_inputs(self, vectorizer: Vectorizer, hidden: Hidden, source: str) -> None:
-        self.vectorizer_, self.hidden_inputs_, self.target_source_ = vectorizer, hidden, source
-        self.settings_: dict[str, Any] = self.get_params(deep=False)  # `set_params` cannot reach these.
-        self.history_: list[dict[str, float]] = []
-        self.network_: TaskNetwork
-
-    # What a task defines. `ClassTargets` and `NumberTargets` have the methods on values.
-
-    def _own_targets(self, items: list[Any]) -> tuple[list[Any], str]:
-        """The targets when the caller gives none, and their source."""
-        for number, item in enumerate(items):
-            if item.target is None:
-                cause = item.source and item.source.missing_target
-                if not cause and isinstance(item, Tree) and not may_be_annotated(item):
-                    cause = (
-                        f"its root's label is {'a word' if item.dependency else 'a node type'}, not a class"
-                    )
-                repair = 'Pass y, or a "target" in jsonl, or put the files in a subfolder for each class'
-                raise ValueError(
-                    f"{name_of(item, number)} has no target{f': {cause}' if cause else ''}. {repair}"
-                )
-        return [item.target for item in items], "the trees' targets"
-
-    def _checked_target(self, tree: Any, target: Any) -> Any:
-        return self._checked_value(target)
-
-    def _checked_value(self, value: Any) -> Any:
-        return value
-
-    def _values(self, targets: list[Any]) -> list[Any]:
-        """The targets in one flat list."""
-        return targets
-
-    def _strata(self, targets: list[Any]) -> list[Any]:
-        """The groups that the validation split keeps in proportion."""
-        return [0] * len(targets)
-
-    def _learn_targets(self, values: list[Any], from_labels: bool) -> None:
-        """Settle how values are encoded."""
-
-    def _target_weights(self, values: list[Any]) -> np.ndarray | None:
-        return None
-
-    def _describe_targets(self) -> str:
-        raise NotImplementedError
-
-    def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
-        """The inputs that do not give the targets away."""
-        raise NotImplementedError
-
-    def _encode_values(self, values: list[Any]) -> np.ndarray:
-        raise NotImplementedError
-
-    def _encode_targets(self, dataset: Dataset) -> np.ndarray | None:
-        return self._encode_values(self._values(dataset.targets))
-
-    def _training_examples(self, examples: Examples) -> Examples:
-        """The examples with whatever else training learns from."""
-        return examples
-
-    def _layer_options(self) -> dict[str, Any]:
-        if self.encoder != "nary":
-            return {}
-        return {
-            "max_children": self.vectorizer_.max_children,
-            "forget": self.forget,
-            "overflow": "share",
-            "sparse": True,
-        }
-
-    @property
-    def _embedding_scale(self) -> float:
-        """The size of the noise that tokens start from."""
-        return 1.0
-
-    def _head(self, encoder: TreeEncoder) -> TaskNetwork:
-        raise NotImplementedError
-
-    def _epochs(self, examples: Examples) -> int:
-        return self.epochs
-
-    def _finish(
-        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
-    ) -> None:
-        """Learn what comes after the network. `held` marks the part of `dataset` that validated it."""
-
-    def _scores(self, batch: Batch) -> Tensor:
-        return self.network_(batch)
-
-    def _decide(self, scores: Tensor) -> Tensor:
-        """As little of the scores as `_tally` needs."""
-        return scores
-
-    def _tally(self, decisions: np.ndarray, examples: Examples) -> Counter:
-        """Sums that the metrics follow from, so that a set can be scored a part at a time."""
-        raise NotImplementedError
-
-    def _metrics(self, tally: Counter) -> dict[str, float]:
-        raise NotImplementedError
-
-    def _validation_metric(self, decisions: np.ndarray, examples: Examples, loss: float) -> float:
-        """What early stopping maximises."""
-        metric = getattr(self, "metric", "loss")
-        if metric == "loss":
-            return -loss
-        return self._chosen(self._metrics(self._tally(decisions, examples)), metric) * (
-            -1 if "error" in metric else 1
-        )
-
-    def _chosen(self, metrics: dict[str, float], name: str) -> float:
-        if name not in metrics:
-            raise ValueError(f"these trees have no targets to measure {name} on: choose another metric")
-        return metrics[name]
-
-    def _saved_targets(self) -> dict[str, Any]:
-        return {}
-
-    def _restore_targets(self, saved: dict[str, Any]) -> None:
-        """Take back what `_saved_targets` gave."""
-
-    def _saved_extras(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """What else the file holds: entries of its header, and tensors."""
-        return {}, {}
-
-    def _restore_extras(self, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        """Take those back, removing them from `tensors`."""
 
     # The one way from a user's trees to the network's answers.
 
@@ -361,6 +225,3 @@ class TreeEstimator(Settings, BaseEstimator):
                 function(batch).numpy(force=True) for batch in examples.batches(self._batch_nodes(examples))
             ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def _announce(self) -> None:
-        print(self.summary(), file=sys.stderr, flush=True)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -52,7 +53,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, validation: Any) -> 
             if held_examples and validation is not None:
                 _check_scorable(model, held_examples)
             if model.verbose and group.rank == 0:
-                model._announce()
+                print(model.summary(), file=sys.stderr, flush=True)
             _train(model, model._training_examples(examples), held_examples, seed, group)
             model._finish(examples, held_examples, dataset, held)
 

@@ -92,7 +92,7 @@ def build_network(model: Any) -> TaskNetwork:
     vectorizer, built_in = model.vectorizer_, isinstance(model.encoder, str)
     size = vectorizer.embedding_size + vectorizer.features.dense_size
     if built_in:
-        layer = ENCODERS[model.encoder](size, model.hidden_size, **model._layer_options())
+        layer = ENCODERS[model._encoder_name()](size, model.hidden_size, **model._layer_options())
     else:
         layer = own_layer(model.encoder, size, model.hidden_size)
     embedding = TokenEmbedding(vectorizer.vocabulary, vectorizer.embedding_size)

@@ -13,7 +13,7 @@ from ..checks import check_choice, check_positive
 from ..streams import PathLike
 from .catalog import tasks
 
-Encoder = Literal["child-sum", "nary", "top-down", "cross", "bidirectional"] | Callable[..., Any]
+Encoder = Literal["auto", "child-sum", "nary", "top-down", "cross", "bidirectional"] | Callable[..., Any]
 # The keywords that shape a network and its inputs, so that a warm start cannot change them.
 ARCHITECTURE = frozenset(
     (
@@ -40,8 +40,9 @@ class Settings:
 
     verb: ClassVar[str]  # the task's name on the command line and in saved files
 
-    encoder: Encoder = "cross"
-    """The Tree-LSTM that reads the trees. In Python also your own: a function of (input_size, hidden_size)
+    encoder: Encoder = "auto"
+    """The Tree-LSTM that reads the trees. "auto" is N-ary where no node has more than two children, and
+    else Cross. In Python also your own: a function of (input_size, hidden_size)
     that makes a layer or a TreeCell. A layer is called as layer(graph, feat)."""
     hidden_size: int = 100
     """The size of a node's state."""
