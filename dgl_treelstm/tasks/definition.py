@@ -29,10 +29,11 @@ class TaskDefinition(Settings, BaseEstimator):
     _per_node: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
 
-    def _set_inputs(self, vectorizer: Vectorizer, hidden: Hidden, source: str) -> None:
+    def _set_inputs(self, vectorizer: Vectorizer, hidden: Hidden, source: str, networks: int) -> None:
         """Start the fitted state."""
         self.vectorizer_, self.hidden_inputs_, self.target_source_ = vectorizer, hidden, source
         self.settings_: dict[str, Any] = self.get_params(deep=False)  # `set_params` cannot reach these.
+        self.networks_ = networks
         self.history_: list[dict[str, float]] = []
         self.network_: TaskNetwork
 
@@ -88,10 +89,13 @@ class TaskDefinition(Settings, BaseEstimator):
         """The examples with whatever else training learns from."""
         return examples
 
+    def _network_count(self, dataset: Dataset) -> int:
+        return 1
+
     def _encoder_name(self) -> Any:
         if self.encoder != "auto":
             return self.encoder
-        return "nary" if self.vectorizer_.max_children <= 2 else "cross"
+        return "nary" if self.vectorizer_.binary else "cross"
 
     def _layer_options(self) -> dict[str, Any]:
         if self._encoder_name() != "nary":

@@ -23,7 +23,7 @@ from .classes import UNSEEN
 from .dataset import Dataset, as_list, checked_weights, held_out, iter_items, trees_of
 from .encoding.examples import Examples
 from .encoding.vectorizer import Vectorizer
-from .network import build_network
+from .network import build_network, encoders_of
 from .saving import saved_settings
 from .settings import ARCHITECTURE, available_device
 
@@ -107,21 +107,21 @@ def _set_up(model: Any, dataset: Dataset, training: np.ndarray) -> None:
                 f"warm_start cannot add the class {values[new[0]]!r}: fit a new model on all the trees"
             )
         model.settings_ = model.get_params(deep=False)
-        model.network_.encoder.dropout.p = model.dropout
+        for encoder in encoders_of(model.network_):
+            encoder.dropout.p = model.dropout
         return
     model._learn_targets(values, from_labels="labels" in dataset.source)
     shown, hidden = model._guard(dataset)
     items = dataset.where(training).items
     vectorizer = Vectorizer.learn(trees_of(items), model, shown, paired=isinstance(items[0], Pair))
-    model._set_inputs(vectorizer, hidden, dataset.source)
+    model._set_inputs(vectorizer, hidden, dataset.source, model._network_count(dataset))
     device = available_device(model.device)
     if isinstance(model.encoder, str):
         _check_memory(model, device)
     with torch.device("cpu"):
         network = build_network(model)
-        network.encoder.embedding.initialise(
-            vectorizer.vocabulary, vectorizer.vectors, model._embedding_scale
-        )
+        for encoder in encoders_of(network):
+            encoder.embedding.initialise(vectorizer.vocabulary, vectorizer.vectors, model._embedding_scale)
     model.network_ = network.to(device)
 
 
@@ -141,7 +141,7 @@ def _train(
         )
     model.history_ = Trainer(
         network=model.network_,
-        buffers=list(model.network_.encoder.layer.buffers()),
+        buffers=[buffer for encoder in encoders_of(model.network_) for buffer in encoder.layer.buffers()],
         examples=examples,
         validation=validation,
         decide=model._decide,

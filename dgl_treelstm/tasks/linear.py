@@ -137,7 +137,7 @@ def _share(problem: Any, linear: np.ndarray, network: np.ndarray, rows: np.ndarr
     totals -= totals.min()
     # Where one model is plainly the better, the other must prove that it adds something.
     for better, worse in (0, -1), (-1, 0):
-        if totals[better] < _CHANCE_GAIN and totals[worse] > 3 * _CHANCE_GAIN:
+        if totals[better] < _CHANCE_GAIN < totals[worse] - totals[better]:
             return float(shares[better])
     share = np.average(shares, weights=np.exp(-totals))
     return round(float(share), 2)

@@ -38,6 +38,7 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
         "settings": settings,
         "source": source,
         "targets": targets,
+        "networks": 1,
         "linear": None,
         "hidden": dict.fromkeys(hidden, "as in training"),
         "inputs": {

@@ -87,8 +87,41 @@ class NodeNetwork(TaskNetwork):
         return take(*self.encoder(batch))
 
 
+class Ensemble(TaskNetwork):
+    """Networks that train side by side, each on its own loss. Outside training, their scores are averaged."""
+
+    def __init__(self, members: list[TaskNetwork]) -> None:
+        super().__init__()
+        self.members: Any = nn.ModuleList(members)
+        for member in members[1:]:
+            member.encoder.embedding.borrow_vectors(members[0].encoder.embedding)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.members[0], name) if name in ("encoder", "head") else super().__getattr__(name)
+
+    def forward(self, batch: Batch) -> Tensor:
+        scores = torch.stack([member(batch) for member in self.members])
+        return scores if self.training else scores.mean(0)
+
+    def loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        parts = scores if scores.dim() == 3 else scores[None]
+        return torch.stack([self.members[0].loss(part, batch) for part in parts]).mean()
+
+    def vectors(self, batch: Batch) -> Tensor:
+        return torch.cat([member.vectors(batch) for member in self.members], 1)
+
+
 def build_network(model: Any) -> TaskNetwork:
     """An untrained network for an estimator whose inputs and targets are settled."""
+    members = [_single_network(model) for _ in range(model.networks_)]
+    return Ensemble(members) if members[1:] else members[0]
+
+
+def encoders_of(network: TaskNetwork) -> list[TreeEncoder]:
+    return [module for module in network.modules() if isinstance(module, TreeEncoder)]
+
+
+def _single_network(model: Any) -> TaskNetwork:
     vectorizer, built_in = model.vectorizer_, isinstance(model.encoder, str)
     size = vectorizer.embedding_size + vectorizer.features.dense_size
     if built_in:

@@ -101,7 +101,7 @@ def number_losses(scores: Tensor, targets: Tensor) -> Tensor:
     """Squared error near the target and absolute error far from it, so that outliers do not steer."""
     targets = targets.to(scores.dtype).view_as(scores)
     known = targets.isfinite()
-    losses = functional.smooth_l1_loss(scores, targets.nan_to_num(), reduction="none", beta=1.0)
+    losses = functional.smooth_l1_loss(scores, targets.nan_to_num(), reduction="none", beta=0.3)
     return (losses * known).mean(1)
 
 

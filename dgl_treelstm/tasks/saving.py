@@ -44,6 +44,7 @@ def save(model: Any, path: PathLike) -> None:
         "inputs": inputs,
         "hidden": model.hidden_inputs_,
         "source": model.target_source_,
+        "networks": model.networks_,
         "targets": model._saved_targets(),
         "history": model.history_,
     }
@@ -103,11 +104,13 @@ def _restored(header: dict[str, Any], tensors: dict[str, torch.Tensor], encoder:
     model._check_settings()
     vectorizer = _vectorizer(header["inputs"])
     if vectorizer.vocabulary.words:
-        vectorizer.vectors = tensors["encoder.embedding.pretrained"].numpy()
+        vectorizer.vectors = tensors[
+            "members.0." * (header["networks"] > 1) + "encoder.embedding.pretrained"
+        ].numpy()
         model.vectors = model.vectors or dict(
             zip(vectorizer.vocabulary.words, vectorizer.vectors[1:], strict=True)
         )
-    model._set_inputs(vectorizer, header["hidden"], header["source"])
+    model._set_inputs(vectorizer, header["hidden"], header["source"], header["networks"])
     model.history_ = header["history"]
     model._restore_targets(header["targets"])
     model._restore_extras(header, tensors)

@@ -29,6 +29,7 @@ ARCHITECTURE = frozenset(
         "fields",
         "clean",
         "readout",
+        "networks",
     )
 )
 _UPPER_LIMITS = {"dropout": 1, "validation_fraction": 1}

@@ -9,8 +9,9 @@ from sklearn.utils import Tags, TransformerTags
 from torch import Tensor
 
 from ..nn.transfer import to_device
+from ..trees.pair import Pair
 from ..trees.tree import Tree
-from .dataset import Dataset
+from .dataset import Dataset, trees_of
 from .encoding.examples import Batch, Examples
 from .encoding.vectorizer import Shown
 from .estimator import TreeEstimator, Trees
@@ -28,12 +29,17 @@ class WholeTreeEstimator(TreeEstimator):
     linear: bool | None = None
     """Mix in a linear model on TF-IDF of the same inputs, as far as validation shows it to help. By default
     with the pooled readout."""
+    networks: int | None = None
+    """How many networks train side by side and are averaged. By default three for numbers and for pairs,
+    where that gains most, with the pooled readout and up to 500,000 nodes. Otherwise one."""
 
     def transform(self, X: Trees) -> np.ndarray:
         """A vector for each tree or pair: what the network's last layer reads."""
         self._check_fitted()
         network: Any = self.network_
-        return self._joined(X, network.vectors, lambda: np.empty((0, network.head.in_features), np.float32))
+        return self._joined(
+            X, network.vectors, lambda: np.empty((0, self.networks_ * network.head.in_features), np.float32)
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -51,6 +57,10 @@ class WholeTreeEstimator(TreeEstimator):
 
     def _guard(self, dataset: Dataset) -> tuple[Shown, Hidden]:
         return whole_tree_inputs(dataset, self.inputs, self.fields, self._numeric)
+
+    def _network_count(self, dataset: Dataset) -> int:
+        gains = self.readout == "pooled" and (self._numeric or isinstance(dataset.items[0], Pair))
+        return self.networks or (3 if gains and sum(map(len, trees_of(dataset.items))) <= 500_000 else 1)
 
     @property
     def _embedding_scale(self) -> float:

@@ -91,7 +91,7 @@ def test_jsonl_comes_back_whole(task, targets, run):
     record = {"id": 7, "parents": [None, 0], "labels": ["a", "a"], "notes": {"by": "me"}}
     write_records("train.jsonl", [record | {"node_targets": targets}] * 40)
     write_records("new.jsonl", [record])
-    run(f"train {task} train.jsonl --out m {SMALL}")
+    run(f"train {task} train.jsonl --out m {SMALL} --epochs 40")
     assert json.loads(run("predict m new.jsonl").out) == record | {
         "node_targets": pytest.approx(targets, abs=0.4)
     }

@@ -95,6 +95,17 @@ def test_pairs_are_compared_even_on_words_never_seen(task, tmp_path):
         small("relabel").fit(pairs)
 
 
+def test_averaged_networks_hold_the_word_vectors_once(tmp_path):
+    words = [f"w{at}" for at in range(2000)]
+    vectors = dict(zip(words, RNG.normal(size=(2000, 50)), strict=True))
+    trees, y = (
+        [Tree([-1, 0], ["S", word]) for word in words[:400]],
+        [vectors[word][0] for word in words[:400]],
+    )
+    assert held_out_score(small("regress", vectors=vectors, networks=3, **LEARNS), trees, y, tmp_path) > 0.7
+    assert (tmp_path / "model").stat().st_size < 2 * 2000 * 50 * 4
+
+
 def test_a_node_regressor_learns_subtree_sizes(tmp_path):
     rng, trees, sizes = random.Random(0), [], []
     for _ in range(160):

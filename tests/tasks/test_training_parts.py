@@ -23,7 +23,7 @@ def repetitive_trees(draw):
 @given(trees=st.lists(repetitive_trees(), min_size=1, max_size=6), inputs=st.sampled_from(["all", "leaves"]))
 def test_sharing_repeats_changes_no_value_or_gradient(encoder, trees, inputs):
     trees = trees * 2
-    model = small("regress", encoder=encoder, dropout=0.0, inputs=inputs, max_children=3)
+    model = small("regress", encoder=encoder, dropout=0.0, inputs=inputs, max_children=3, networks=1)
     batch = model.prepare(trees, range(len(trees))).batch(range(len(trees)))
     network = model.network_.encoder
     states, rows = network(batch)

@@ -19,14 +19,20 @@ class TokenEmbedding(nn.Module):
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
         self.size, self.has_vectors = size, bool(vocabulary.words)
+        self._lenders: list[TokenEmbedding] = []  # in a list, or it would count as a part of this module
         self.register_buffer("pretrained", torch.zeros(1 + len(vocabulary.words), size))
         self.learned = nn.Parameter(torch.zeros(vocabulary.learned_rows, size))
+
+    def borrow_vectors(self, lender: "TokenEmbedding") -> None:
+        """Use another's pretrained vectors, so that they are held and saved once."""
+        self.pretrained, self._lenders = self.pretrained[:0].clone(), [lender]
 
     @torch.no_grad()
     def initialise(self, vocabulary: Vocabulary, vectors: np.ndarray | None, scale: float) -> None:
         """Start a token from its pretrained vector, or else from noise."""
         if vectors is not None:
-            self.pretrained = torch.from_numpy(vectors)
+            if not self._lenders:
+                self.pretrained = torch.from_numpy(vectors)
             scale = min(scale, 0.5) * float(vectors[1:].std())
         entries = vocabulary.entries(vocabulary.tokens)
         rows = entries[entries[:, PRETRAINED] == 0, OWN]
@@ -39,5 +45,6 @@ class TokenEmbedding(nn.Module):
         )
         table = table.sum(1) if entries.shape[1] > 2 else table.squeeze(1)
         if self.has_vectors:
-            table = table + self.pretrained.index_select(0, to_device(entries[:, PRETRAINED], table.device))
+            owner = self._lenders[0] if self._lenders else self
+            table = table + owner.pretrained.index_select(0, to_device(entries[:, PRETRAINED], table.device))
         return weighted_sums(table, *batch.bags)

@@ -46,6 +46,7 @@ class Vectorizer:
     vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary([], [], []))
     embedding_size: int = 1
     max_children: int = 1
+    binary: bool = False  # whether no training node had more than two children
     vectors: np.ndarray | None = None  # row 0 is zeros, and the vocabulary's words follow
 
     @classmethod
@@ -77,6 +78,7 @@ class Vectorizer:
         if tokens:
             self.embedding_size = settings.embedding_size if self.vectors is None else self.vectors.shape[1]
         widest = int(np.bincount(forest.edges()[1]).max(initial=1))
+        self.binary = widest <= 2
         self.max_children = settings.max_children or max(
             1, min(widest, isqrt(_NARY_WEIGHTS) // settings.hidden_size)
         )
