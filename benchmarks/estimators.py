@@ -130,6 +130,7 @@ def _train_alone_and_together(rank: int, trees: list[Tree], rounds: int, scratch
             alone.append(_epoch_seconds(model, trees))
         dist.init_process_group("gloo", (scratch / f"group-{number}").as_uri(), world_size=2, rank=rank)
         together.append(_epoch_seconds(model, trees))
+        dist.barrier()  # gloo can deadlock if it is destroyed while it still holds a tensor.
         dist.destroy_process_group()
     if rank == 0:
         results.put({"One": Timing.of(alone), "Two": Timing.of(together)})
