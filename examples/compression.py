@@ -63,23 +63,15 @@ def read_parts(options: Namespace) -> Parts:
     documents = sorted({row["id"].rpartition(".")[0] for row in written})
     parts: Parts = [[], [], [], []]
     for number, (row, tree) in enumerate(zip(written + spoken, trees, strict=True)):
-        tree = replace(tree, name=row["id"], target=[summary.split() for summary in row["summaries"]])
+        # A spoken sentence has three compressions, of which the one of middle length counts.
+        summaries = sorted((summary.split() for summary in row["summaries"]), key=len)
+        tree = replace(tree, name=row["id"], target=summaries[len(summaries) // 2])
         if number < len(written):
             rank = documents.index(row["id"].rpartition(".")[0])
             parts[(rank >= 46) + (rank >= 50)].append(tree)
         else:
             parts[3].append(replace(tree, fields=tree.fields | {"corpus": ["spoken"] * len(tree)}))
     return parts
-
-
-def by_reference(trees: list[Tree]) -> list[Tree]:
-    """A tree for each of a sentence's compressions, as far as they only drop words."""
-
-    def only_drops(tree: Tree, kept: list[str]) -> bool:
-        words = iter(tree.words())
-        return all(word in words for word in kept)
-
-    return [replace(tree, target=kept) for tree in trees for kept in tree.target if only_drops(tree, kept)]
 
 
 def as_chain(tree: Tree) -> Tree:
@@ -100,8 +92,7 @@ def run(options: Namespace, name: str, parts: Parts, vectors: Any, size: int, se
     model = TreePruner(
         encoder=encoder, vectors=vectors, rate=options.rate or "references", **settings(options, size, seed)
     )
-    # A spoken sentence has three compressions, which together count as one.
-    model.fit(train + spoken, sample_weight=[1] * len(train) + [1 / 3] * len(spoken), validation=dev)
+    model.fit(train + spoken, validation=dev)
     if options.draw:
         draw(test[0], model.predict(test[:1])[0], options.draw)
     return percent(model, model.evaluate(test))
@@ -134,7 +125,6 @@ def main() -> None:
         parts, vectors = with_transformer(options, parts), None
     else:
         vectors = word_vectors(options, (tree for part in parts for tree in part))
-    parts = list(map(by_reference, parts))
     rows: dict[str, dict[str, Any]] = {}
     for name in options.models:
         figures = repeat(partial(run, options, name, parts, vectors), options)

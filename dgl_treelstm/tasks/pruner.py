@@ -51,6 +51,8 @@ class TreePruner(TreeEstimator):
     encoder: Encoder = "bidirectional"
     spelling: bool = True
     dropout: float = 0.4
+    networks: int = 1
+    """How many networks train side by side and are averaged."""
     rate: float | Literal["references"] | None = "references"
     """The share of the words to keep. "references" is the share that the targets keep, and None keeps each
     word that more likely stays than goes. It can be changed after training."""
@@ -112,6 +114,9 @@ class TreePruner(TreeEstimator):
                     keep[node], node = 1, -1 if tree.dependency else tree.parents[node]
             keeps.append(keep)
         return np.concatenate(keeps)
+
+    def _network_count(self, dataset: Dataset) -> int:
+        return self.networks
 
     def _head(self, encoder: TreeEncoder) -> PrunerNetwork:
         return PrunerNetwork(encoder, 1)
