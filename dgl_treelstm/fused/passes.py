@@ -31,7 +31,7 @@ class Passes(ABC):
     overwrites_terms = False  # whether the backward pass spoils what the forward pass saved
 
     @classmethod
-    def group_count(cls, nodes: int, blocks: Tensor) -> int:
+    def group_count(cls, steps: int, blocks: Tensor) -> int:
         """Into how many groups of whole trees to cut the batch, where it can be cut."""
         return 1
 

@@ -95,7 +95,11 @@ class Plan:
         """The back end's tables for this cell. If `started`, the first nodes go on from given states."""
 
         def make() -> Any:
-            groups = 1 if started or self.rows is not None else backend.group_count(self.edges.size, blocks)
+            groups = (
+                1
+                if started or self.rows is not None
+                else backend.group_count(cell.step_count(self.edges), blocks)
+            )
             return backend.prepare(self._layouts(cell, groups, started), blocks.shape[1])
 
         return self.remember((backend, cell.wiring_key(), blocks.shape, started), make)

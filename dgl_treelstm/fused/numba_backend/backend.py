@@ -24,8 +24,8 @@ from . import lanes, phases, walk
 from .memory import Memory
 from .work import Work, panel_floats
 
-# Packing the blocks ahead pays when each meets this many operands, on average.
-_PACKED_USES = 48
+# Packing the blocks ahead pays when each meets this many operands, on average, and the copy stays in cache.
+_PACKED_USES, _PACKED_FLOATS = 48, 2**20
 
 
 class NumbaBackend(Passes):
@@ -60,29 +60,26 @@ class NumbaBackend(Passes):
                 self.shared_terms = max(self.shared_terms, group.terms)
         self.given = group.given
         self.has_only_nodes = all([sizes.steps + sizes.given == sizes.nodes for _, sizes in self.groups])
-        self.packed_floats = 0
-        if uses >= _PACKED_USES * self.block_count and not self.uses_blas:
-            self.packed_floats = self.block_count * panel_floats(self.size) * -(-self.size // PANEL_WIDTH)
+        floats = self.block_count * panel_floats(self.size) * -(-self.size // PANEL_WIDTH)
+        pays = uses >= _PACKED_USES * self.block_count and floats <= _PACKED_FLOATS and not self.uses_blas
+        self.packed_floats = floats if pays else 0
 
     def run_forward(self, call: Call, feat: Tensor, weights: Weights) -> tuple[States, tuple[Tensor, ...]]:
-        (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory()
+        (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory(call.differentiated)
         size, width, nodes = self.size, weights.input.shape[1], self.node_starts[-1]
         common = self._common(memory, weights, width, False)
         inputs = memory.address(feat), memory.address(call.keep), width
         h, h_at = memory.tensor(nodes, size)
         c, c_at = memory.tensor(nodes, size) if call.with_memory else (None, 0)
-        saved, saved_at = memory.saved(self.saved_starts[-1] * size) if call.differentiated else (None, 0)
-        rooms = memory.scratch(
-            len(lane_starts) - 1,
-            self.packed_floats,
-            self.forget_rows * width,
-            0 if self.has_only_nodes else self.states * size,
-            0 if call.differentiated else self.height * size,
-        )
+        saved, saved_at = memory.buffer(self.saved_starts[-1], size) if call.differentiated else (None, 0)
         works = []
-        for (first, end), (packed, gathered, states, reused) in zip(
-            pairwise(lane_starts), rooms, strict=True
-        ):
+        for first, end in pairwise(lane_starts):
+            packed, gathered, states, reused = memory.scratch(
+                self.packed_floats,
+                self.forget_rows * width,
+                0 if self.has_only_nodes else self.states * size,
+                0 if call.differentiated else self.height * size,
+            )
             for number in range(first, end):
                 offset = 4 * size * self.node_starts[number]
                 room = saved_at + 4 * size * self.saved_starts[number] if call.differentiated else reused
@@ -106,7 +103,7 @@ class NumbaBackend(Passes):
         d_c: Tensor | None, needs: tuple[bool, ...],
     ) -> tuple[Tensor | None, ...]:  # fmt: skip
         needs_feat, needs_weight, _, needs_blocks, needs_second_bias, needs_start = needs
-        (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory()
+        (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory(call.differentiated)
         size, width = self.size, weights.input.shape[1]
         common = self._common(memory, weights, width, True)
         inputs = memory.address(feat), memory.address(call.keep), width
@@ -118,14 +115,14 @@ class NumbaBackend(Passes):
         start_offset, blocks_offset = 32 * size, 32 * size + 8 * self.given * size
         weight_offset = blocks_offset + 4 * blocks * size * size
         row_floats = weight_offset // 4 + needs_weight * 4 * size * width
-        sums, row = memory.tensor(len(lane_starts) - 1, row_floats)
-        counts = self.operands * size, self.shared_terms * size, self.states * size, self.packed_floats
-        rooms = memory.scratch(
-            len(lane_starts) - 1, self.forget_rows * width, self.forget_rows * width, *counts
-        )
+        lane_count, gathered_floats = len(lane_starts) - 1, self.forget_rows * width
+        sums, row = (memory.tensor if lane_count == 1 else memory.buffer)(lane_count, row_floats)
         works = []
-        for (first, end), room in zip(pairwise(lane_starts), rooms, strict=True):
-            gathered, d_gathered, d_operands, d_terms, d_states, packed = room
+        for first, end in pairwise(lane_starts):
+            packed, gathered, d_gathered, d_operands, d_terms, d_states = memory.scratch(
+                self.packed_floats, gathered_floats, gathered_floats, self.operands * size,
+                self.shared_terms * size, self.states * size,
+            )  # fmt: skip
             for number in range(first, end):
                 node = self.node_starts[number]
                 *own, terms, c = self._own(number, saved_at + 4 * size * self.saved_starts[number], *inputs)

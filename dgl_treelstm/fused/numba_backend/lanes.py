@@ -10,20 +10,20 @@ from torch.utils.data import get_worker_info
 from ...native.threads import part_count
 
 # Larger groups fall out of the cache, and smaller ones read the weights too often.
-_GROUP_NODES = 480
+_GROUP_STEPS = 400
 # Lanes must be nearly even, or else gain more than sharing out a group's phases is likely to.
 _IMBALANCE, _SHARING_GAIN = 1.3, 3
 
 
-def group_count(nodes: int, blocks: Tensor) -> int:
-    if 2 * nodes < _GROUP_NODES:
+def group_count(steps: int, blocks: Tensor) -> int:
+    if 2 * steps < _GROUP_STEPS:
         return 1
     # Every lane needs a gradient of its own, so large weights call for large groups.
-    group_nodes = max(_GROUP_NODES, blocks.shape[0] * blocks.shape[1] // 6)
+    group_steps = max(_GROUP_STEPS, blocks.shape[0] * blocks.shape[1] // 6)
     # A DataLoader's worker has one thread, but plans for a process that has all.
     threads = numba.config.NUMBA_NUM_THREADS if get_worker_info() else part_count()
-    lanes = max(1, min(threads, 4 * nodes // group_nodes))
-    return lanes * max(1, round(nodes / (lanes * group_nodes)))
+    lanes = max(1, min(threads, 4 * steps // group_steps))
+    return lanes * max(1, round(steps / (lanes * group_steps)))
 
 
 def divide(node_starts: list[int]) -> tuple[list[int], int]:

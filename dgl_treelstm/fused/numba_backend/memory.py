@@ -1,7 +1,5 @@
 """The memory that one pass hands to the kernels by address."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,8 +15,9 @@ np.empty(_MALLOC_BYTES, np.uint8)
 class Memory:
     """Keeps alive all that it has given an address for."""
 
-    def __init__(self) -> None:
-        self.held: list[Any] = []
+    def __init__(self, is_training: bool) -> None:
+        self.is_training = is_training
+        self.held: list[Tensor] = []
 
     def address(self, tensor: Tensor | None) -> int:
         """Where the tensor's numbers lie in order, or 0 for None."""
@@ -43,20 +42,18 @@ class Memory:
         self.held.append(tensor)
         return tensor, tensor.data_ptr()
 
-    def saved(self, count: int) -> tuple[Tensor, int]:
-        """A buffer for the backward pass to read, and its address."""
-        if 4 * count < _MALLOC_BYTES:
-            return self.tensor(1, count)
-        tensor = torch.from_numpy(spares.lend(count))
+    def buffer(self, rows: int, columns: int) -> tuple[Tensor, int]:
+        """Like `tensor`, for a matrix that the caller never sees."""
+        if not self.is_training or 4 * rows * columns < _MALLOC_BYTES:
+            return self.tensor(rows, columns)
+        tensor = torch.from_numpy(spares.lend(rows * columns)).view(rows, columns)
         return tensor, self.address(tensor)
 
-    def scratch(self, lanes: int, *counts: int) -> list[list[int]]:
-        """For each lane, the addresses of new buffers with so many floats. Each starts on a cache line."""
-        address, rooms = self.tensor(lanes, sum(counts) + 16 * len(counts))[1], []
-        for _ in range(lanes):
-            room = []
-            for count in counts:
-                room.append(address := address + -address % 64)
-                address += 4 * count
-            rooms.append(room)
-        return rooms
+    def scratch(self, *counts: int) -> list[int]:
+        """The addresses of new buffers with so many floats. Each starts on a cache line."""
+        address, addresses = self.buffer(1, sum(counts) + 16 * len(counts))[1], []
+        for count in counts:
+            address += -address % 64
+            addresses.append(address)
+            address += 4 * count
+        return addresses

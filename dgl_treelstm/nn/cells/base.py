@@ -153,6 +153,10 @@ class LSTMCell(TreeCell):
         """
         raise NotImplementedError
 
+    def step_count(self, edges: EdgeIndex) -> int:
+        """How many steps `wiring` makes of these edges."""
+        return edges.size
+
     def wiring_key(self) -> Hashable:
         """All that `wiring` depends on, but for its arguments."""
         return type(self).wiring.__module__, type(self).wiring.__qualname__

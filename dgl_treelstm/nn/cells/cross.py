@@ -76,6 +76,9 @@ class CrossCell(LSTMCell):
     def wiring(self, edges: EdgeIndex, rows: np.ndarray, levels: np.ndarray) -> Wiring:
         return Wiring(*_wire(edges.sources, edges.targets, rows, levels))
 
+    def step_count(self, edges: EdgeIndex) -> int:
+        return edges.size + len(edges.sources)
+
     def equation_weights(self) -> State:
         weights = super().equation_weights() | by_gate("sibling_b", self.sibling_bias.chunk(4))
         for name, first in ("U", _NODE_U), ("sibling_W", _SIBLING_W), ("sibling_U", _SIBLING_U):
