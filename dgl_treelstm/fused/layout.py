@@ -33,6 +33,7 @@ class Sizes(NamedTuple):
 
 
 # The tables of a packed layout. It begins with where each one starts and the last ends, then its `Sizes`.
+# Segments and spans lie flat there, five numbers each.
 Tables = namedtuple("Tables", (*Schedule._fields, "forget_rows", "spans"))  # type: ignore[misc]
 SIZES_AT = len(Tables._fields) + 1
 _HEADER = SIZES_AT + len(Sizes._fields)

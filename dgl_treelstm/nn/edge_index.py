@@ -50,8 +50,8 @@ def edge_index_of(graph: Any, direction: Direction, positions: Any = None) -> Ed
         raise ValueError(f"expected a DGLGraph, got {type(graph).__name__}: build one with to_graph(trees)")
     if not graph.is_homogeneous:
         raise ValueError("the graph has several node or edge types: convert it with dgl.to_homogeneous")
-    size = graph.num_nodes()
-    sources, targets = _edges(graph)
+    size = graph._graph.num_nodes(0)
+    sources, targets = _edges(graph, size)
     children, parents = (sources, targets) if direction == "up" else (targets, sources)
     if (node := _first_fault(size, children, parents)) >= 0:
         raise ValueError(_explain_fault(node, children, parents, direction))
@@ -60,19 +60,34 @@ def edge_index_of(graph: Any, direction: Direction, positions: Any = None) -> Ed
     return _positioned_edges(size, sources, targets, torch.as_tensor(positions, device="cpu"))
 
 
-def _edges(graph: Any) -> np.ndarray:
+def _edges(graph: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The sources and targets by edge id, from whichever format the graph has.
 
     `graph.edges()` fails on restricted formats, adds a format to others, and takes several times as long.
     """
+    if graph._graph.num_edges(0) == 0:
+        return np.empty(0, np.int64), np.empty(0, np.int64)
     stored = heterograph_index._CAPI_DGLHeteroEdges(graph._graph, 0, "")
-    ends = np.empty((2, graph._graph.num_edges(0)), np.int64)
-    if ends.size:
-        sources, targets, ids = (
-            torch.from_dlpack(stored(part).to_dlpack()).cpu().numpy() for part in range(3)
+    columns = [torch.from_dlpack(stored(part).to_dlpack()).numpy(force=True) for part in range(3)]
+    sources, targets, are_valid = _by_id(size, *columns)
+    if not are_valid:
+        raise ValueError(
+            f"the graph has an edge with a bad id, or at a node outside 0 to {size - 1}: build it again, "
+            "and leave the tensors that it was built from unchanged"
         )
-        ends[0][ids], ends[1][ids] = sources, targets
-    return ends
+    return sources, targets
+
+
+@kernel
+def _by_id(size: int, sources: np.ndarray, targets: np.ndarray, ids: np.ndarray) -> tuple:
+    """DGL checks few of these numbers, and shares their memory with the user."""
+    starts, ends = filled(len(ids), -1), filled(len(ids), -1)
+    for entry in range(len(ids)):
+        edge, source, target = ids[entry], sources[entry], targets[entry]
+        if not (0 <= edge < len(ids) and starts[edge] < 0 and 0 <= source < size and 0 <= target < size):
+            return starts, ends, False
+        starts[edge], ends[edge] = source, target
+    return starts, ends, True
 
 
 def _positioned_edges(size: int, sources: np.ndarray, targets: np.ndarray, given: torch.Tensor) -> EdgeIndex:

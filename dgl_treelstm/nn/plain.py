@@ -23,8 +23,8 @@ def propagate_state(cell: TreeCell, edges: EdgeIndex, state: dict[str, Tensor]) 
     return dict(graph.ndata)
 
 
-def rows_of(feat: Tensor, inputs: np.ndarray | None) -> Tensor:
+def rows_of(feat: Tensor, rows: np.ndarray | None) -> Tensor:
     """Each node's own row of features."""
-    if inputs is None:
+    if rows is None:
         return feat
-    return torch.nn.functional.pad(feat, (0, 0, 1, 0)).index_select(0, to_device(inputs + 1, feat.device))
+    return torch.nn.functional.pad(feat, (0, 0, 1, 0)).index_select(0, to_device(rows + 1, feat.device))

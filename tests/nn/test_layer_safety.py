@@ -93,6 +93,14 @@ def test_a_replaced_cell_or_pass_of_another_width_is_refused():
             changed(*inputs_for(changed))
 
 
+@pytest.mark.parametrize("node", [-1, 3, 10**9])
+def test_an_edge_that_was_moved_outside_the_graph_is_refused(node):
+    graph = graph_of([(1, 0), (2, 0)], 3)
+    graph.edges()[0][1] = node
+    with pytest.raises(ValueError, match="outside 0 to 2"):
+        build("child-sum")(graph, torch.randn(3, 5))
+
+
 def test_a_weight_that_shrinks_before_the_backward_pass_is_refused():
     layer = build("child-sum")
     h = layer(*inputs_for(layer))

@@ -68,7 +68,7 @@ class NumbaBackend(Passes):
         (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory(call.differentiated)
         size, width, nodes = self.size, weights.input.shape[1], self.node_starts[-1]
         common = self._common(memory, weights, width, False)
-        inputs = memory.address(feat), memory.address(call.keep), width
+        per_node = memory.address(feat), memory.address(call.keep), width
         h, h_at = memory.tensor(nodes, size)
         c, c_at = memory.tensor(nodes, size) if call.with_memory else (None, 0)
         saved, saved_at = memory.buffer(self.saved_starts[-1], size) if call.differentiated else (None, 0)
@@ -86,7 +86,7 @@ class NumbaBackend(Passes):
                 works.append(
                     Work(  # type: ignore[misc]
                         *common,
-                        *self._own(number, room, *inputs),
+                        *self._own(number, room, *per_node),
                         gathered=gathered,
                         packed=self.packed_floats and packed,
                         pack=self.packed_floats and number == first and pack_address(),
@@ -106,7 +106,7 @@ class NumbaBackend(Passes):
         (lane_starts, parts), memory = lanes.divide(self.node_starts), Memory(call.differentiated)
         size, width = self.size, weights.input.shape[1]
         common = self._common(memory, weights, width, True)
-        inputs = memory.address(feat), memory.address(call.keep), width
+        per_node = memory.address(feat), memory.address(call.keep), width
         saved_at, d_h_at, d_c_at = memory.address(saved.pop()), memory.address(d_h), memory.address(d_c)
         d_feat, d_feat_at = memory.tensor(*feat.shape) if needs_feat else (None, 0)
         touched, slots = self._sparse_blocks if call.sparse else (None, None)
@@ -125,7 +125,7 @@ class NumbaBackend(Passes):
             )  # fmt: skip
             for number in range(first, end):
                 node = self.node_starts[number]
-                *own, terms, c = self._own(number, saved_at + 4 * size * self.saved_starts[number], *inputs)
+                *own, terms, c = self._own(number, saved_at + 4 * size * self.saved_starts[number], *per_node)
                 works.append(
                     Work(  # type: ignore[misc]
                         *common,

@@ -33,25 +33,29 @@ _PACKED_ROWS_PER_PART = 12
 def forward(address: int, phase: int, level: int, part: int, parts: int) -> None:
     """`address` is that of a `Work`."""
     work = record_at(Work, address)
-    plan, sizes = tables_at(Tables, work.layout), record_at(Sizes, work.layout + 8 * SIZES_AT)
+    tables, sizes = tables_at(Tables, work.layout), record_at(Sizes, work.layout + 8 * SIZES_AT)
     size = work.size
     if phase == PROJECT:
-        _project(work, plan, sizes, part, parts)
+        _project(work, tables, sizes, part, parts)
         first, end = share(work.block_count if work.pack else 0, 1, part, parts)
         for block in range(first, end):
             turned = Matrix(work.blocks + 4 * block * size * size, 1, size)
             call(work.pack, _packed_block(work, block), panel_floats_in_kernel(size), turned, size, size)
     elif phase == SUM:
-        for run in range(5 * plan.segment_starts[level], 5 * plan.segment_starts[level + 1], 5):
-            first, end = share(plan.segments[run + ROWS], 1, part, parts)
-            for operand in range(plan.segments[run + OPERAND] + first, plan.segments[run + OPERAND] + end):
-                _sum_rows(work.operands, operand, work.h, plan.reads, plan.read_starts, operand, size, True)
+        for run in range(5 * tables.segment_starts[level], 5 * tables.segment_starts[level + 1], 5):
+            first, end = share(tables.segments[run + ROWS], 1, part, parts)
+            for operand in range(
+                tables.segments[run + OPERAND] + first, tables.segments[run + OPERAND] + end
+            ):
+                _sum_rows(
+                    work.operands, operand, work.h, tables.reads, tables.read_starts, operand, size, True
+                )
     elif phase == MULTIPLY:
-        _multiply(work, plan, level, part, parts)
+        _multiply(work, tables, level, part, parts)
     elif phase == GATES:
-        first, end = share(plan.level_starts[level + 1] - plan.level_starts[level], 1, part, parts)
-        first, end = plan.level_starts[level] + first, plan.level_starts[level] + end
-        gates.forward(work, plan, sizes.nodes, first, end)
+        first, end = share(tables.level_starts[level + 1] - tables.level_starts[level], 1, part, parts)
+        first, end = tables.level_starts[level] + first, tables.level_starts[level] + end
+        gates.forward(work, tables, sizes.nodes, first, end)
     else:
         first, end = share(sizes.nodes * size, LANES, part, parts)
         if work.out_h != work.h:
@@ -61,14 +65,14 @@ def forward(address: int, phase: int, level: int, part: int, parts: int) -> None
 
 
 @merged
-def _project(work: Work, plan: Any, sizes: Sizes, part: int, parts: int) -> None:
+def _project(work: Work, tables: Any, sizes: Sizes, part: int, parts: int) -> None:
     """Fill the terms of `W x + b`, and the given states."""
     size, width, rows = work.size, work.input_size, sizes.feature_rows
     out, bias = Matrix(work.terms, 3 * size, 1), Matrix(work.bias, 0, 1)
     left, right = Matrix(work.feat, width, 1), Matrix(work.weight, 1, width)
     call(work.multiply, work.blas, out, bias, left, right, rows, 3 * size, width, part, parts)
     first, end = share(sizes.bias_term - 3 * rows, 1, part, parts)
-    _gather(work.gathered, work.feat, plan.forget_rows, first, end, width)
+    _gather(work.gathered, work.feat, tables.forget_rows, first, end, width)
     out, bias = matrix_at(work.terms, size, 3 * rows + first, size), matrix_at(work.bias, size, 3, 0)
     left, right = (
         matrix_at(work.gathered, width, first, width),
@@ -85,12 +89,12 @@ def _project(work: Work, plan: Any, sizes: Sizes, part: int, parts: int) -> None
 
 
 @merged
-def _multiply(work: Work, plan: Any, level: int, part: int, parts: int) -> None:
+def _multiply(work: Work, tables: Any, level: int, part: int, parts: int) -> None:
     size, panel = work.size, panel_floats_in_kernel(work.size)
-    for run in range(5 * plan.segment_starts[level], 5 * plan.segment_starts[level + 1], 5):
-        rows, term = plan.segments[run + ROWS], plan.segments[run + TERM]
-        first, count = plan.segments[run + BLOCK], plan.segments[run + BLOCKS]
-        left = matrix_at(work.operands, size, plan.segments[run + OPERAND], size)
+    for run in range(5 * tables.segment_starts[level], 5 * tables.segment_starts[level + 1], 5):
+        rows, term = tables.segments[run + ROWS], tables.segments[run + TERM]
+        first, count = tables.segments[run + BLOCK], tables.segments[run + BLOCKS]
+        left = matrix_at(work.operands, size, tables.segments[run + OPERAND], size)
         if work.packed and rows >= _PACKED_ROWS_PER_PART * (parts - 1):
             for block in range(count):
                 out = matrix_at(work.terms, size, term + block, count * size)
@@ -106,7 +110,7 @@ def _multiply(work: Work, plan: Any, level: int, part: int, parts: int) -> None:
 def backward(address: int, phase: int, level: int, part: int, parts: int) -> None:
     """`address` is that of a `Work`."""
     work = record_at(Work, address)
-    plan, sizes = tables_at(Tables, work.layout), record_at(Sizes, work.layout + 8 * SIZES_AT)
+    tables, sizes = tables_at(Tables, work.layout), record_at(Sizes, work.layout + 8 * SIZES_AT)
     size = work.size
     if phase == CLEAR:
         _clear(work.d_biases, work.uncleared, part, parts)
@@ -123,7 +127,7 @@ def backward(address: int, phase: int, level: int, part: int, parts: int) -> Non
             )
             call(work.pack, work.packed + 4 * first * PANEL_WIDTH, panel, rows, end - first, size)
     elif phase == GATES_BACKWARD:
-        count, left, right = plan.level_starts[level + 1] - plan.level_starts[level], 0, size
+        count, left, right = tables.level_starts[level + 1] - tables.level_starts[level], 0, size
         first, end = share(count, 1, part, parts)
         if not sizes.exclusive:
             # Steps add to the same gradients here, so the threads split the columns. Each starts at another
@@ -131,33 +135,33 @@ def backward(address: int, phase: int, level: int, part: int, parts: int) -> Non
             end = first + count
             left, right = share(size, LANES, part, parts)
         for turn in range(first, end):
-            step = plan.level_starts[level] + (turn if turn < count else turn - count)
-            gates.backward(work, plan, sizes.nodes, step, min(step + 1, sizes.steps - 1), left, right)
+            step = tables.level_starts[level] + (turn if turn < count else turn - count)
+            gates.backward(work, tables, sizes.nodes, step, min(step + 1, sizes.steps - 1), left, right)
     elif phase == MULTIPLY_BACKWARD:
-        _multiply_backward(work, plan, level, part, parts)
+        _multiply_backward(work, tables, level, part, parts)
     elif phase == WEIGHTS_BACKWARD:
-        _project_backward(work, plan, sizes, part, parts)
-        _recurrent_gradients(work, plan, sizes, part, parts)
+        _project_backward(work, tables, sizes, part, parts)
+        _recurrent_gradients(work, tables, sizes, part, parts)
     else:
-        _forget_backward(work, plan, sizes, part, parts)
+        _forget_backward(work, tables, sizes, part, parts)
 
 
 @merged
-def _multiply_backward(work: Work, plan: Any, level: int, part: int, parts: int) -> None:
+def _multiply_backward(work: Work, tables: Any, level: int, part: int, parts: int) -> None:
     size = work.size
-    for run in range(5 * plan.segment_starts[level], 5 * plan.segment_starts[level + 1], 5):
-        rows, depth = plan.segments[run + ROWS], plan.segments[run + BLOCKS] * size
-        out = matrix_at(work.d_operands, size, plan.segments[run + OPERAND], size)
-        left = matrix_at(work.d_terms, size, plan.segments[run + TERM], depth)
-        right = matrix_at(work.blocks, size, plan.segments[run + BLOCK] * size, size)
+    for run in range(5 * tables.segment_starts[level], 5 * tables.segment_starts[level + 1], 5):
+        rows, depth = tables.segments[run + ROWS], tables.segments[run + BLOCKS] * size
+        out = matrix_at(work.d_operands, size, tables.segments[run + OPERAND], size)
+        left = matrix_at(work.d_terms, size, tables.segments[run + TERM], depth)
+        right = matrix_at(work.blocks, size, tables.segments[run + BLOCK] * size, size)
         if work.packed and rows >= _PACKED_ROWS_PER_PART * (parts - 1):
-            at = work.packed + 4 * plan.segments[run + BLOCK] * size * PANEL_WIDTH
+            at = work.packed + 4 * tables.segments[run + BLOCK] * size * PANEL_WIDTH
             right = Matrix(at, PANEL_WIDTH, -panel_floats_in_kernel(work.block_count * size))
         call(work.multiply, work.blas, out, ZERO, left, right, rows, size, depth, part, parts)
 
 
 @merged
-def _project_backward(work: Work, plan: Any, sizes: Sizes, part: int, parts: int) -> None:
+def _project_backward(work: Work, tables: Any, sizes: Sizes, part: int, parts: int) -> None:
     """The biases' gradients, and what i, o and r give to those of `W` and the features."""
     size, width, rows = work.size, work.input_size, sizes.feature_rows
     first, end = share(4, 1, part, parts)
@@ -186,14 +190,14 @@ def _project_backward(work: Work, plan: Any, sizes: Sizes, part: int, parts: int
             parts,
         )
         first, end = share(sizes.bias_term - 3 * rows, 1, part, parts)
-        _gather(work.gathered, work.feat, plan.forget_rows, first, end, width)
+        _gather(work.gathered, work.feat, tables.forget_rows, first, end, width)
     if work.d_feat:
         out, weight = Matrix(work.d_feat, width, 1), Matrix(work.weight, width, 1)
         call(work.multiply, work.blas, out, ZERO, d_gates, weight, rows, width, 3 * size, part, parts)
 
 
 @merged
-def _forget_backward(work: Work, plan: Any, sizes: Sizes, part: int, parts: int) -> None:
+def _forget_backward(work: Work, tables: Any, sizes: Sizes, part: int, parts: int) -> None:
     """What f gives to the gradients of `W` and the features. The latter's passes through `d_gathered`."""
     size, width, count = work.size, work.input_size, sizes.bias_term - 3 * sizes.feature_rows
     if work.d_weight:
@@ -209,28 +213,32 @@ def _forget_backward(work: Work, plan: Any, sizes: Sizes, part: int, parts: int)
         right = matrix_at(work.weight, width, 3 * size, width)
         call(work.multiply, work.blas, out, ZERO, left, right, end - first, width, size, 0, 1)
         for item in range(first, end):
-            row = work.d_feat + 4 * width * plan.forget_rows[item]
+            row = work.d_feat + 4 * width * tables.forget_rows[item]
             _copy(row, work.d_gathered + 4 * width * item, 0, width, False)
 
 
 @merged
-def _recurrent_gradients(work: Work, plan: Any, sizes: Sizes, part: int, parts: int) -> None:
+def _recurrent_gradients(work: Work, tables: Any, sizes: Sizes, part: int, parts: int) -> None:
     """The gradients of the blocks and of the given states."""
     size = work.size
     for span in range(0, 5 * sizes.spans if work.d_blocks else 0, 5):
-        first, count, rows = plan.spans[span + BLOCK], plan.spans[span + BLOCKS], plan.spans[span + ROWS]
+        first, count, rows = (
+            tables.spans[span + BLOCK],
+            tables.spans[span + BLOCKS],
+            tables.spans[span + ROWS],
+        )
         slot = integers_at(work.slots)[first] if work.slots else first
-        right = matrix_at(work.operands, size, plan.spans[span + OPERAND], size)
+        right = matrix_at(work.operands, size, tables.spans[span + OPERAND], size)
         # Spans overlap, so threads go block by block: each then adds only to what it wrote itself.
         height = size if parts > 1 else count * size
         for block in range(count if parts > 1 else 1):
             out = matrix_at(work.d_blocks, size, (slot + block) * size, size)
-            left = transposed(matrix_at(work.d_terms, size, plan.spans[span + TERM] + block, count * size))
+            left = transposed(matrix_at(work.d_terms, size, tables.spans[span + TERM] + block, count * size))
             call(work.multiply, work.blas, out, out, left, right, height, size, rows, part, parts)
     first, end = share(sizes.given, 1, part, parts)
     for given in range(first, end):
         step = sizes.steps + given
-        _sum_rows(work.d_start, given, work.d_operands, plan.uses, plan.use_starts, step, size, False)
+        _sum_rows(work.d_start, given, work.d_operands, tables.uses, tables.use_starts, step, size, False)
         _copy(work.d_start + 4 * size * (sizes.given + given), work.d_c + 4 * size * step, 0, size, False)
 
 

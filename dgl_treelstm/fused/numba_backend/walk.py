@@ -37,11 +37,12 @@ def run(works: list[Work], lane_starts: list[int], parts: int, is_backward: bool
 
     A lane is a range of groups. The results depend on the lanes and parts, but not on the threads.
     """
-    table = np.fromiter(chain(lane_starts, *works), np.int64)
+    # The kernels read where the lanes start, then the works.
+    listed = np.fromiter(chain(lane_starts, *works), np.int64)
     lanes = len(lane_starts) - 1
     threads = thread_count() if lanes > 1 or parts > 1 else 1
     pool = pool_address() if threads > 1 else 0
-    _run_lanes(table, lanes, _walk_address(), pool, threads, parts, int(is_backward))
+    _run_lanes(listed, lanes, _walk_address(), pool, threads, parts, int(is_backward))
 
 
 @cache
@@ -51,9 +52,9 @@ def _walk_address() -> int:
 
 @inner_kernel
 def _run_lanes(
-    table: np.ndarray, lanes: int, walk: int, pool: int, threads: int, parts: int, is_backward: int
+    listed: np.ndarray, lanes: int, walk: int, pool: int, threads: int, parts: int, is_backward: int
 ) -> None:
-    address = np.int64(table.ctypes.data)
+    address = np.int64(listed.ctypes.data)
     if pool and lanes > 1:
         call_in_parts(pool, threads, lanes, walk, address, 0, 1, 1, is_backward)
     else:
@@ -62,27 +63,22 @@ def _run_lanes(
 
 
 @inner_kernel
-def _walk(table: int, pool: int, threads: int, parts: int, is_backward: int, lane: int, lanes: int) -> None:
-    for group in range(integers_at(table)[lane], integers_at(table)[lane + 1]):
-        address = table + 8 * (lanes + 1) + _WORK_BYTES * group
+def _walk(listed: int, pool: int, threads: int, parts: int, is_backward: int, lane: int, lanes: int) -> None:
+    for group in range(integers_at(listed)[lane], integers_at(listed)[lane + 1]):
+        address = listed + 8 * (lanes + 1) + _WORK_BYTES * group
         work = record_at(Work, address)
-        plan, sizes = tables_at(Tables, work.layout), record_at(Sizes, work.layout + 8 * SIZES_AT)
+        tables, sizes = tables_at(Tables, work.layout), record_at(Sizes, work.layout + 8 * SIZES_AT)
         size, job = work.size, (work.phase, address, pool, threads, parts)
-        multiply_adds = (
-            4 * size * (sizes.feature_rows * work.input_size + is_backward * sizes.operands * size)
-        )
-        is_large, has_many_states = (
-            multiply_adds >= _THREADED_MULTIPLY_ADDS,
-            sizes.steps * size >= 4 * _THREADED_STATES,
-        )
+        multiplied = sizes.feature_rows * work.input_size + is_backward * sizes.operands * size
+        is_large = 4 * size * multiplied >= _THREADED_MULTIPLY_ADDS
         _run_phase(job, CLEAR if is_backward else PROJECT, 0, is_large)
         for turn in range(sizes.levels):
             level = sizes.levels - 1 - turn if is_backward else turn
             rows = blocks = 0
-            for run in range(5 * plan.segment_starts[level], 5 * plan.segment_starts[level + 1], 5):
-                rows += plan.segments[run + ROWS]
-                blocks += max(plan.segments[run + ROWS], _FREE_ROWS) * plan.segments[run + BLOCKS]
-            states = (plan.level_starts[level + 1] - plan.level_starts[level]) * size
+            for run in range(5 * tables.segment_starts[level], 5 * tables.segment_starts[level + 1], 5):
+                rows += tables.segments[run + ROWS]
+                blocks += max(tables.segments[run + ROWS], _FREE_ROWS) * tables.segments[run + BLOCKS]
+            states = (tables.level_starts[level + 1] - tables.level_starts[level]) * size
             if is_backward:
                 _run_phase(job, GATES_BACKWARD, level, states >= _THREADED_STATES)
                 _run_phase(job, MULTIPLY_BACKWARD, level, blocks * size * size >= _THREADED_MULTIPLY_ADDS)
@@ -94,7 +90,7 @@ def _walk(table: int, pool: int, threads: int, parts: int, is_backward: int, lan
             _run_phase(job, WEIGHTS_BACKWARD, 0, is_large)
             _run_phase(job, FORGET_BACKWARD, 0, is_large)
         elif work.out_h != work.h or work.out_c:
-            _run_phase(job, OUTPUT, 0, has_many_states)
+            _run_phase(job, OUTPUT, 0, sizes.nodes * size >= 4 * _THREADED_STATES)
 
 
 @inlined

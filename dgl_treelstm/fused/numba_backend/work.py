@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ...native.jit import inlined
 from ...native.tiles import PANEL_WIDTH, WIDTH, Matrix
 
-# The phases of a pass. Each reads what all threads wrote in the ones before. Those from SUM to
-# MULTIPLY_BACKWARD are run for every level.
+# The phases of the forward pass, then those of the backward one. Each reads what all threads wrote in the
+# ones before. `walk` has their order.
 PROJECT, SUM, MULTIPLY, GATES, OUTPUT = range(5)
 CLEAR, GATES_BACKWARD, MULTIPLY_BACKWARD, WEIGHTS_BACKWARD, FORGET_BACKWARD = range(5, 10)
 
