@@ -78,6 +78,13 @@ class TreePruner(TreeEstimator):
         if self.rate not in ("references", None) and not (isinstance(self.rate, Real) and 0 < self.rate <= 1):
             raise ValueError(f'rate must be "references", None, or above 0 and at most 1, not {self.rate!r}')
 
+    def _preprocessed(self, items: list[Any]) -> list[Any]:
+        trees = super()._preprocessed(items)
+        if hasattr(self, "vectorizer_") and not self.vectorizer_.word_order:
+            # A model from format 1 learned to prune every tree by its leaves.
+            return [replace(tree, dependency=False) if tree.dependency else tree for tree in trees]
+        return trees
+
     def _checked_target(self, tree: Tree, target: Any) -> Any:
         words = list(map(str, as_list(target, "the kept words")))
         remaining = iter(tree.words())

@@ -9,17 +9,35 @@ import safetensors.torch
 import torch
 from samples import ESTIMATORS, fitted, outputs, phrases
 
-from dgl_treelstm import load
+from dgl_treelstm import Tree, load, read_trees
 from dgl_treelstm.training import model_file
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.mark.parametrize("task", ESTIMATORS)
-def test_models_saved_in_format_1_still_open(task):
-    expected = json.loads((FIXTURES / "outputs.json").read_text())[task]
-    for found, recorded in zip(outputs(load(FIXTURES / f"{task}.pt"), phrases(3)), expected, strict=True):
+def test_models_saved_in_format_1_still_open_and_can_be_saved_again(task, tmp_path):
+    expected = json.loads((FIXTURES / "format-1" / "outputs.json").read_text())[task]
+    load(FIXTURES / "format-1" / f"{task}.pt").save(tmp_path / "again")
+    for found, recorded in zip(outputs(load(tmp_path / "again"), phrases(3)), expected, strict=True):
         np.testing.assert_allclose(found, recorded, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", [*ESTIMATORS, "regress-nodes"])
+def test_models_saved_in_format_2_still_open(task):
+    expected = json.loads((FIXTURES / "format-2" / "outputs.json").read_text())[task]
+    model = load(FIXTURES / "format-2" / f"{task}.safetensors")
+    for found, recorded in zip(
+        outputs(model, read_trees(FIXTURES / "format-2" / f"{task}.jsonl")), expected, strict=True
+    ):
+        np.testing.assert_allclose(found, recorded, atol=1e-4)
+
+
+def test_a_pruner_from_format_1_keeps_its_rate_and_prunes_dependency_trees_by_their_leaves():
+    pruner, tree = load(FIXTURES / "format-1" / "prune.pt"), Tree.from_heads([3, 3, 0], ["the", "red", "cat"])
+    assert pruner.predict([tree]) == pruner.predict([Tree(tree.parents, tree.labels)])
+    with pytest.raises(ValueError, match="fit it again"):
+        pruner.set_params(rate=0.5).predict([tree])
 
 
 @pytest.fixture
