@@ -37,7 +37,7 @@ def expression(rng: random.Random, operators: int) -> tuple[dgl.DGLGraph, int]:
 class Model(nn.Module):
     def __init__(self, size: int, with_tree_lstm: bool) -> None:
         super().__init__()
-        self.embedding = nn.TreeEmbedder(len(SYMBOLS), size)
+        self.embedding = nn.Embedding(len(SYMBOLS), size)
         self.before = SAGEConv(size, size, "mean")
         self.middle = NaryTreeLSTM(size, size) if with_tree_lstm else SAGEConv(size, size, "mean")
         self.after = SAGEConv(size, 2, "mean")

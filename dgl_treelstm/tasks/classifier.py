@@ -10,7 +10,7 @@ import torch
 from sklearn.utils import ClassifierTags, Tags
 from torch import Tensor, nn
 
-from ..nn.transfer import to_device
+from ..transfer import to_device
 from .classes import ClassTargets, class_losses
 from .dataset import Dataset
 from .encoding.encoder import TreeEncoder, take

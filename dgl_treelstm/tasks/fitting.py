@@ -56,6 +56,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, validation: Any) -> 
                 print(model.summary(), file=sys.stderr, flush=True)
             _train(model, model._training_examples(examples), held_examples, seed, group)
             model._finish(examples, held_examples, dataset, held)
+        group.wait()
 
 
 def prepare(estimator: Any, X: Any, y: Any) -> Examples:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..nn.transfer import to_device
+from ..transfer import to_device
+from ..trees.tree import Tree
 from .encoding.embedding import TokenEmbedding
 from .encoding.encoder import ENCODERS, Encoded, TreeEncoder, own_layer, take
 from .encoding.examples import Batch
@@ -109,6 +110,11 @@ class Ensemble(TaskNetwork):
 
     def vectors(self, batch: Batch) -> Tensor:
         return torch.cat([member.vectors(batch) for member in self.members], 1)
+
+
+def ensemble_size(trees: list[Tree]) -> int:
+    """Averaging gains most on small sets, where it also costs least."""
+    return 3 if sum(map(len, trees)) <= 500_000 else 1
 
 
 def build_network(model: Any) -> TaskNetwork:

@@ -20,7 +20,7 @@ from .encoding.examples import Examples
 from .encoding.vectorizer import Shown
 from .estimator import TreeEstimator
 from .guard import Hidden, readable_fields
-from .network import NodeNetwork
+from .network import NodeNetwork, ensemble_size
 from .node_guard import NodeGuard
 from .settings import Encoder
 
@@ -51,8 +51,8 @@ class TreePruner(TreeEstimator):
     encoder: Encoder = "bidirectional"
     spelling: bool = True
     dropout: float = 0.4
-    networks: int = 1
-    """How many networks train side by side and are averaged."""
+    networks: int | None = None
+    """How many networks train side by side and are averaged. By default three up to 500,000 nodes."""
     rate: float | Literal["references"] | None = "references"
     """The share of the words to keep. "references" is the share that the targets keep, and None keeps each
     word that more likely stays than goes. It can be changed after training."""
@@ -123,7 +123,7 @@ class TreePruner(TreeEstimator):
         return np.concatenate(keeps)
 
     def _network_count(self, dataset: Dataset) -> int:
-        return self.networks
+        return self.networks or ensemble_size(dataset.items)
 
     def _head(self, encoder: TreeEncoder) -> PrunerNetwork:
         return PrunerNetwork(encoder, 1)

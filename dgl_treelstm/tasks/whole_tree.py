@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags, TransformerTags
 from torch import Tensor
 
-from ..nn.transfer import to_device
+from ..transfer import to_device
 from ..trees.pair import Pair
 from ..trees.tree import Tree
 from .dataset import Dataset, trees_of
@@ -17,6 +17,7 @@ from .encoding.vectorizer import Shown
 from .estimator import TreeEstimator, Trees
 from .guard import ROOT_LABELS, Hidden, may_be_annotated, whole_tree_inputs
 from .linear import LinearModel, fit_linear
+from .network import ensemble_size
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -60,7 +61,7 @@ class WholeTreeEstimator(TreeEstimator):
 
     def _network_count(self, dataset: Dataset) -> int:
         gains = self.readout == "pooled" and (self._numeric or isinstance(dataset.items[0], Pair))
-        return self.networks or (3 if gains and sum(map(len, trees_of(dataset.items))) <= 500_000 else 1)
+        return self.networks or (ensemble_size(trees_of(dataset.items)) if gains else 1)
 
     @property
     def _embedding_scale(self) -> float:

@@ -37,6 +37,11 @@ class ProcessGroup:
             dist.all_gather_object(values, value)
         return values
 
+    def wait(self) -> None:
+        """Let every exchange end. Gloo can hang if its group is destroyed while one is being freed."""
+        if self.size > 1:
+            dist.barrier()
+
     def copy_from_first(self, tensors: Iterable[Tensor]) -> None:
         if self.size > 1:
             for tensor in tensors:

@@ -172,7 +172,9 @@ def assert_same_model(first, second, tolerance=0):
 def test_a_stopped_run_resumes_to_the_same_model(stop, capsys):
     write_task("classify", "in.jsonl", 200)
     train = ["train", "classify", "in.jsonl", "--epochs", "6", *SMALL, "--out"]
-    with subprocess.Popen([*COMMAND, *train, "stopped.pt"], stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores SIGINT, and so would its children.
+    options = {"stderr": subprocess.PIPE, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen([*COMMAND, *train, "stopped.pt"], text=True, **options) as process:
         wait_for_checkpoint(process, "stopped.pt.checkpoint")
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()

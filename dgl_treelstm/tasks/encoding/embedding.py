@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...nn.transfer import to_device
+from ...transfer import to_device
 from .examples import Batch
 from .segments import weighted_sums
 from .vocabulary import OWN, PRETRAINED, Vocabulary

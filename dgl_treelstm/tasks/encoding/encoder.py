@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...nn.cells import TreeCell
 from ...nn.edge_index import EdgeIndex, ordered_edges
 from ...nn.layers import BOTTOM_UP_LAYERS, BidirectionalTreeLSTM, TopDownTreeLSTM, TreeLayer, sibling_places
-from ...nn.transfer import to_device
+from ...transfer import to_device
 from ...trees.forest import Direction, Forest
 from ...trees.graphs import forest_graph
 from .embedding import TokenEmbedding

@@ -13,7 +13,7 @@ from torch.nn.functional import embedding_bag
 
 from ...native.jit import inner_kernel
 from ...native.simd import LANES, load, store, where_greater, zeros
-from ...nn.transfer import to_device
+from ...transfer import to_device
 
 
 def weighted_sums(matrix: Tensor, starts: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Tensor:
