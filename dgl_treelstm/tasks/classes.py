@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
@@ -22,8 +22,6 @@ _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassTargets(Settings):
     """What the tasks that predict classes share."""
-
-    _numeric: ClassVar[bool] = False
 
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     """A weight for each class, in the loss and in the validation metric. "balanced" makes all classes

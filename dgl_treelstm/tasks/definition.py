@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from ..trees.tree import Tree
@@ -16,6 +15,7 @@ from .encoding.vectorizer import Shown, Vectorizer
 from .guard import Hidden, may_be_annotated
 from .network import TaskNetwork
 from .settings import Settings
+from .sklearn_bases import BaseEstimator
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -28,6 +28,8 @@ class TaskDefinition(Settings, BaseEstimator):
 
     _per_node: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
+    _numeric: ClassVar[bool] = False  # whether the targets are numbers
+    _score_metric: ClassVar[str] = "accuracy"
 
     def _set_inputs(self, vectorizer: Vectorizer, hidden: Hidden, source: str, networks: int) -> None:
         """Start the fitted state."""

@@ -57,7 +57,7 @@ class TreeEstimator(TaskDefinition):
 
     def score(self, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
         """The main one of `evaluate`'s figures: accuracy, or R² for numbers."""
-        return self.evaluate(X, y, sample_weight)[getattr(self, "_score_metric", "accuracy")]
+        return self.evaluate(X, y, sample_weight)[self._score_metric]
 
     def summary(self) -> str:
         """Where the targets came from, what they are, and which inputs are read, or hidden and why."""
