@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...native.indexing import distinct
 from ...transfer import to_device
 from .examples import Batch
 from .segments import weighted_sums
@@ -40,11 +41,20 @@ class TokenEmbedding(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         entries = batch.entries
-        table = functional.embedding(
-            to_device(entries[:, OWN:], self.learned.device), self.learned, 0, sparse=True
-        )
-        table = table.sum(1) if entries.shape[1] > 2 else table.squeeze(1)
+        table = self._learned_vectors(entries[:, OWN:])
         if self.has_vectors:
             owner = self._lenders[0] if self._lenders else self
             table = table + owner.pretrained.index_select(0, to_device(entries[:, PRETRAINED], table.device))
         return weighted_sums(table, *batch.bags)
+
+    def _learned_vectors(self, rows: np.ndarray) -> Tensor:
+        """The sum of each token's learned rows."""
+        if not torch.is_grad_enabled():
+            vectors = torch.embedding(self.learned, to_device(rows, self.learned.device))
+            return vectors.sum(1) if rows.shape[1] > 1 else vectors[:, 0]
+        # The gradient must leave out row 0 and repeat none. On a GPU, torch would wait to find those.
+        used = rows > 0
+        different, places = distinct(rows[used], len(self.learned))
+        vectors = functional.embedding(to_device(different, self.learned.device), self.learned, sparse=True)
+        starts = np.concatenate(([0], used.sum(1).cumsum()))
+        return weighted_sums(vectors, starts, places, np.ones(len(places), np.float32))

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn.functional import embedding_bag
 
 from ...native.jit import inner_kernel
 from ...native.simd import LANES, load, store, where_greater, zeros
@@ -19,17 +18,28 @@ from ...transfer import to_device
 def weighted_sums(matrix: Tensor, starts: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Tensor:
     if _is_native(matrix):
         return _call(_WeightedSums, matrix, starts, rows, weights)
-    offsets, indices, factors = (to_device(part, matrix.device) for part in (starts[:-1], rows, weights))
-    return embedding_bag(indices, matrix, offsets, mode="sum", per_sample_weights=factors.to(matrix.dtype))
+    items, segments = _items(matrix, starts, rows)
+    factors = to_device(weights, matrix.device).to(matrix.dtype)[:, None]
+    return matrix.new_zeros(len(starts) - 1, matrix.shape[1]).index_add(0, segments, items * factors)
 
 
 def pooled(matrix: Tensor, starts: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> Tensor:
     """For each segment, none of them empty: its `chosen` row, its maximum and its mean, side by side."""
     if _is_native(matrix):
         return _call(_Pooled, matrix, starts, rows, chosen)
-    offsets, indices, firsts = (to_device(part, matrix.device) for part in (starts[:-1], rows, chosen))
-    pools = (embedding_bag(indices, matrix, offsets, mode=mode) for mode in ("max", "mean"))
-    return torch.cat((matrix.index_select(0, firsts), *pools), 1)
+    (items, segments), own = (
+        _items(matrix, starts, rows),
+        matrix.index_select(0, to_device(chosen, matrix.device)),
+    )
+    index, blank = segments[:, None].expand_as(items), torch.zeros_like(own)
+    pools = (blank.scatter_reduce(0, index, items, how, include_self=False) for how in ("amax", "mean"))
+    return torch.cat((own, *pools), 1)
+
+
+def _items(matrix: Tensor, starts: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+    """The rows of all segments, and each one's segment."""
+    segments = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return matrix.index_select(0, to_device(rows, matrix.device)), to_device(segments, matrix.device)
 
 
 def _is_native(matrix: Tensor) -> bool:

@@ -1,1 +1,0 @@
-from ..transfer import to_device as to_device
