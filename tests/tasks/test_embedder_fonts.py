@@ -85,7 +85,7 @@ def test_an_unfit_font_is_explained(font, tmp_path):
         (tmp_path, "no font file"),
         (tmp_path / "cut.ttf", "not a font"),
         (tmp_path / "empty.ttf", "not a font"),
-        (write_font(tmp_path / "latin.ttf", {"a": random_strokes(0)}), "none of the characters"),
+        (write_font(tmp_path / "latin.ttf", {"a": random_strokes(0)}), "has no ideographs"),
         (5, "must be a path"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -34,7 +34,7 @@ class Font:
 
     def check_draws(self, names: Iterable[str | None]) -> None:
         if all(self.draw(name) is None for name in names):
-            raise ValueError(f"{self.path} has none of the characters that name these trees: {_ADVICE}")
+            raise ValueError(f"{self.path} has no ideographs, or none that name these trees: {_ADVICE}")
 
     def draw(self, name: str | None) -> np.ndarray | None:
         """A character's grey levels, or None if the font would show a box or nothing."""
