@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 
-from dgl_treelstm import Tree, TreeClassifier, TreeEmbedder, load, parse_ids, read_vectors
+from dgl_treelstm import Tree, TreeClassifier, TreeEmbedder, load, parse_ids, read_trees, read_vectors
 from dgl_treelstm.cli import main
 from dgl_treelstm.formats.ids import read_sequences
 from dgl_treelstm.tasks.embedder.structure import Emphasis, profiles
@@ -208,6 +208,15 @@ def test_an_embedder_saved_in_format_1_still_opens():
     np.testing.assert_allclose(vectors, list(recorded["vectors"].values()), atol=1e-4)
     for query, expected in recorded["neighbours"].items():
         assert [list(found[:2]) for found in saved.similar(query, 2)] == expected
+
+
+@pytest.mark.parametrize("name", ["embed-font", "embed-topics"])
+def test_an_embedder_saved_in_format_2_still_opens(name):
+    folder = FIXTURES.with_name("format-2")
+    saved = load(folder / f"{name}.safetensors")
+    np.testing.assert_allclose(
+        saved.transform(read_trees(folder / f"{name}.jsonl")), saved.index_.vectors, atol=1e-4
+    )
 
 
 def test_an_index_that_does_not_fit_is_refused(tmp_path):

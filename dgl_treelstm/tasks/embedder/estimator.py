@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from ...checks import check_positive
@@ -23,6 +22,7 @@ from ..encoding.vectorizer import Shown
 from ..estimator import TreeEstimator, Trees
 from ..guard import Hidden, readable_fields, whole_tree_inputs
 from ..settings import Encoder
+from ..sklearn_bases import TransformerMixin
 from .characters import CHARACTER_FIELD, Spellings, are_characters
 from .matching import EmbedderNetwork, PairedExamples
 from .scores import mean_average_precision, recall
@@ -39,7 +39,7 @@ _NO_GROUPS = "the trees' similarity"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TreeEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TreeEstimator):
+class TreeEmbedder(TransformerMixin, TreeEstimator):
     """Learns a vector of length 1 for each tree, and finds similar trees."""
 
     verb = "embed"
@@ -151,6 +151,11 @@ class TreeEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TreeEstima
     def score(self, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
         """`evaluate`'s mean average precision if there are groups, or else its recall."""
         return _main_figure(self.evaluate(X, y, sample_weight))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns."""
+        self._check_fitted()
+        return np.array([f"treeembedder{column}" for column in range(self._n_features_out)], object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
