@@ -36,6 +36,7 @@ def memory(run: Run) -> Iterator[Row]:
 
     Megabytes beyond the weights, features and graph: the peak of a call, and what stays while its output is
     held. This is resident memory, on one CPU thread, with malloc set to give freed blocks back at once.
+    In training, the gradients stay too, and so does a large buffer for a second, for the next step to use.
     """
     cases = [Case(batch=256), *(Case(shape=shape) for shape in ("INEX", "CRAFT")), *map(Case, LAYERS)]
     cases = [case._replace(mode=mode) for case in cases for mode in ("training", "inference")]

@@ -1,4 +1,4 @@
-"""The tables that tell the gate kernels what to read, and the buffers that they work on.
+"""The tables that tell the gate kernels what to read.
 
 A *step* is one LSTM step. A *product* multiplies an *operand*, the sum of some steps' hidden states, by
 consecutive (H, H) *blocks* of recurrent weights. A *term* is one H-vector that is added into a
@@ -6,7 +6,7 @@ pre-activation: one block's share of a product, or a gate's share of `W x + b`. 
 incoming `c` with its forget gate.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,23 +35,3 @@ class Schedule(NamedTuple):
     reads: np.ndarray  # per operand: the rows of `h` that it sums
     segment_starts: np.ndarray
     segments: np.ndarray  # per level: runs of operands that meet the same blocks
-
-
-class Buffers(NamedTuple):
-    """The forward pass's matrices, all H wide."""
-
-    weights: Any  # the blocks, one below another, as in `torch.nn.Linear`
-    operands: Any
-    terms: Any
-    h: Any
-    c: Any
-    keep: Any = None  # dropout: what the nodes' updates are multiplied by
-
-
-class Gradients(NamedTuple):
-    """The loss's gradients for the buffers of the same names."""
-
-    operands: Any
-    terms: Any
-    h: Any  # only what comes from outside, so only the graph's own nodes
-    c: Any

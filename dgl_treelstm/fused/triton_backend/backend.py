@@ -11,9 +11,10 @@ from torch import Tensor
 from ..backend import DeviceBackend, Prepared, Walked
 from ..layout import Layout
 from ..passes import Call, States
-from ..schedule import BLOCKS, OPERAND, ROWS, TERM, Buffers, Gradients, Schedule
+from ..schedule import BLOCKS, OPERAND, ROWS, TERM, Schedule
 from ..wiring import Weights
 from . import gates, products
+from .buffers import Buffers, Gradients
 
 # A kernel's number in a list of kernels, its grid, and its first step or tile.
 Launch = tuple[int, tuple[int, int, int], int]

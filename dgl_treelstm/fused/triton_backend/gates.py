@@ -6,7 +6,8 @@ A program takes `COLUMNS` columns of one step. The tables are int64, so every of
 import triton
 import triton.language as tl
 
-from ..schedule import Buffers, Gradients, Schedule
+from ..schedule import Schedule
+from .buffers import Buffers, Gradients
 
 COLUMNS = tl.constexpr(256)
 
@@ -88,7 +89,7 @@ def backward(
     inside, terms, d_terms = columns < size, buffers.terms + columns, grads.terms + columns
     row = tl.load(plan.steps + step)
     own = row * size + columns
-    d_h = tl.load(grads.h + own, inside & (row < outside_rows), 0.0)
+    d_h = tl.load(grads.h + own, inside & (own < outside_rows * size), 0.0)
     for use in range(tl.load(plan.use_starts + step), tl.load(plan.use_starts + step + 1)):
         d_h += tl.load(grads.operands + tl.load(plan.uses + use) * size + columns, inside)
     i, o, r = _gates(plan, terms, step, inside, size)

@@ -8,7 +8,8 @@ import triton
 import triton.language as tl
 
 from .. import schedule
-from ..schedule import Buffers, Gradients, Schedule
+from ..schedule import Schedule
+from .buffers import Buffers, Gradients
 
 SEGMENT_ROWS = tl.constexpr(32)
 SPAN_ROWS = tl.constexpr(512)  # Longer spans are cut, so that a few blocks still fill the GPU.
