@@ -16,7 +16,7 @@ from ..encoding.segments import weighted_sums
 from ..encoding.terms import Terms, is_structural
 
 _MOST_TERMS, _MOST_TREES = 50_000, 20_000
-_RARITY_POWER = 1.5
+_RARITY_POWER = 2
 _LABEL_PAIR_WEIGHT = 0.3
 # Adam moves every weight by about the same step, so this sets how fast the topics change in training.
 _SCALE = 0.2
