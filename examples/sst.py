@@ -60,9 +60,7 @@ def main() -> None:
     vectors = word_vectors(options, (tree for part in parts for tree in part))
     rows = {name: repeat(partial(run, options, name, parts, vectors), options) for name in options.models}
 
-    baseline = make_pipeline(
-        TfidfVectorizer(analyzer=words_and_bigrams), LogisticRegression(C=3, max_iter=1000)
-    )
+    baseline = make_pipeline(TfidfVectorizer(analyzer=words_and_bigrams), LogisticRegression(max_iter=1000))
     baseline.fit(train, [tree.labels[tree.root] for tree in train])
     scores = accuracies(list(baseline.predict_proba(test)), test)
     rows["baseline: TF-IDF and logistic regression"] = {name: 100 * value for name, value in scores.items()}

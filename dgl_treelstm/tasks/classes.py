@@ -88,7 +88,8 @@ class ClassTargets(Settings):
         self, predicted: np.ndarray, values: list[Any], weights: np.ndarray | None
     ) -> Counter:
         """The weight of each (true class, predicted class). A predicted number of -1 is no class."""
-        names, tally = [*self.classes_.tolist(), None], Counter[Any]()
+        names = [*self.classes_.tolist(), None]
+        tally: Any = Counter()
         true = self._encode_values(values)
         weights = np.ones(len(true), int) if weights is None else weights
         cells, inverse = np.unique(
@@ -99,7 +100,7 @@ class ClassTargets(Settings):
         ):
             tally["confusion", names[cell // len(names)], names[cell % len(names)]] = weight
         for at in np.flatnonzero(true == UNSEEN).tolist():
-            tally.update({("confusion", values[at], names[predicted[at]]): float(weights[at])})
+            tally["confusion", values[at], names[predicted[at]]] += float(weights[at])
         return tally
 
     def _class_metrics(self, tally: Counter, per_class: bool) -> dict[str, Any]:

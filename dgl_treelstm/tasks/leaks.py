@@ -102,7 +102,9 @@ def _agree(pairs: list[tuple[str, str]], by_accident: bool) -> bool:
         return False
     kappa = (equal / size - chance) / (1 - chance)
     significant = equal - size * chance > 3 * (1 + size * chance * (1 - chance)) ** 0.5
-    return kappa >= _CLEAR_AGREEMENT or (significant and not by_accident)
+    # A few functions are named after their module, but a copy has no other values than the classes.
+    are_classes = 2 * sum(uses for key, uses in lefts.items() if key in rights) > size
+    return kappa >= _CLEAR_AGREEMENT or (significant and are_classes and not by_accident)
 
 
 def _class_error(keys: Sequence[Any], classes: Sequence[Any]) -> float:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import cleandoc
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal
 
@@ -107,10 +108,10 @@ class Settings:
         if task := tasks().get(vars(cls).get("verb", "")):
             entries = (f"{name}: {keyword.help}" for name, keyword in task.keywords.items())
             wrapped = (
-                textwrap.fill(entry, 100, initial_indent=" " * 8, subsequent_indent=" " * 12)
+                textwrap.fill(entry, 100, initial_indent=" " * 4, subsequent_indent=" " * 8)
                 for entry in entries
             )
-            cls.__doc__ = f"{cls.__doc__}".rstrip() + "\n\n    Args:\n" + "\n".join(wrapped)
+            cls.__doc__ = cleandoc(cls.__doc__ or "") + "\n\nArgs:\n" + "\n".join(wrapped)
 
     def _check_settings(self) -> None:
         for name, types, choices, *_ in tasks()[self.verb].keywords.values():

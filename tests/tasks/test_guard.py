@@ -152,6 +152,11 @@ def test_a_copy_of_the_class_is_found_below_the_root_too():
     assert list(prepared("classify", trees, with_noise(CLASSES, 0.1)).hidden_inputs_) == ["field 'text'"]
 
 
+def test_a_field_that_now_and_then_spells_the_class_is_read():
+    names = [name if at % 8 == 0 else f"function{at}" for at, name in enumerate(CLASSES)]
+    assert prepared("classify", with_field("name", names), CLASSES).hidden_inputs_ == {}
+
+
 def test_a_number_that_only_correlates_with_the_target_is_read():
     estimates = np.array(TIMES) * np.random.default_rng(1).lognormal(0, 0.7, 200)
     assert prepared("regress", with_field("estimate", estimates.tolist()), TIMES).hidden_inputs_ == {}
