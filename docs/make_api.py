@@ -24,6 +24,8 @@ def page() -> str:
         "Every name imports from `dgl_treelstm`. `make_api.py` writes this page from the docstrings.",
     ]
     members = {name: getattr(dgl_treelstm, name) for name in dgl_treelstm.__all__}
+    # Base classes come first, and so do the methods that they share.
+    members = dict(sorted(members.items(), key=lambda item: len(getattr(item[1], "__mro__", [0] * 99))))
     shown: set[Any] = set()
     for folder, title in SECTIONS.items():
         parts.append(f"## {title}")
@@ -47,7 +49,8 @@ def describe(name: str, member: Any, shown: set[Any]) -> str:
     ):
         method = inspect.unwrap(getattr(member, attribute))
         method = getattr(method, "__func__", method)
-        if inspect.isfunction(method) and method.__doc__ and method not in shown:
+        is_ours = inspect.isfunction(method) and method.__module__.startswith("dgl_treelstm")
+        if is_ours and method.__doc__ and method not in shown:
             shown.add(method)
             owner = "(any estimator)" if getattr(TreeEstimator, attribute, None) is method else name
             parts.append(f"{owner}.{attribute}{signature(method)}\n{indented(inspect.getdoc(method))}")

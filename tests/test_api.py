@@ -29,6 +29,11 @@ def test_help_and_the_command_line_have_every_keyword(verb, capsys):
         assert f"--{name.replace('_', '-')}" in options or name == "callback"
 
 
+@pytest.mark.parametrize("estimator", [dgl_treelstm.NodeLabeler, dgl_treelstm.NodeRegressor])
+def test_tasks_on_nodes_keep_their_own_defaults(estimator):
+    assert (estimator().encoder, estimator().spelling, estimator().epochs) == ("bidirectional", True, 20)
+
+
 def test_mypy_sees_real_types_and_rejects_a_misspelt_keyword(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     (tmp_path / "program.py").write_text(

@@ -13,15 +13,17 @@ from torch.nn import functional
 
 from ..streams import excerpt
 from .encoding.examples import UNLABELLED
-from .settings import Settings
 
 UNSEEN = -2  # a class that training never saw: it adds no loss, and always counts as wrong
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ClassTargets(Settings):
-    """What the tasks that predict classes share."""
+class ClassTargets:
+    """What the tasks that predict classes share.
+
+    It must not derive from `Settings`: as a dataclass, it would put those defaults back over a task's own.
+    """
 
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     """A weight for each class, in the loss and in the validation metric. "balanced" makes all classes

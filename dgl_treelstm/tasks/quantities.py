@@ -10,14 +10,13 @@ from torch.nn import functional
 
 from ..streams import excerpt
 from .encoding.scaling import Scaling
-from .settings import Settings
 
 # How far, in standard deviations, a heavy-tailed prediction may pass the training targets.
 _LARGEST_EXCESS = 2.0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NumberTargets(Settings):
+class NumberTargets:
     """What the tasks that predict numbers share."""
 
     _numeric: ClassVar[bool] = True
