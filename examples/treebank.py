@@ -43,12 +43,13 @@ def run(
     options: Namespace, encoder: str, parts: list[list[Tree]], vectors: Any, size: int, seed: int
 ) -> dict:
     train, dev, test = parts
-    model = NodeLabeler(encoder=encoder, vectors=vectors, **settings(options, size, seed))
+    published = {} if encoder == "bidirectional" else {"encoder": encoder, "subwords": False}
+    model = NodeLabeler(**published, vectors=vectors, **settings(options, size, seed))
     model.fit(train, validation=dev)  # The inner labels are the targets, and never an input.
     if options.draw:
         draw(test[0], model.predict(test[:1])[0], options.draw)
     metrics = model.evaluate(test)
-    del metrics["root_accuracy"]
+    del metrics["root_accuracy"], metrics["macro_f1"]
     return percent(model, metrics)
 
 

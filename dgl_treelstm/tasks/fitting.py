@@ -32,7 +32,7 @@ _COPIES_IN_TRAINING = 6
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, validation: Any) -> None:
-    with _draft_of(estimator) as model:
+    with _draft_of(estimator) as model, torch.inference_mode(False):
         group, device = ProcessGroup(), available_device(model.device)
         if device.type == "cuda" and group.size > 1:
             torch.cuda.set_device(device)  # NCCL gathers objects on the current device.

@@ -50,7 +50,7 @@ def readable_fields(
 ) -> tuple[list[str], Hidden]:
     """The fields to read, and the hidden ones. Those in `reserved` are read only if `asked` for."""
     present = list(Counter(name for tree in trees for name in tree.fields))
-    if asked != "auto":
+    if not (isinstance(asked, str) and asked == "auto"):
         return _checked_names(asked, present), {}
     if is_plan := not {"Actual Total Time", "Actual Rows", "Actual Loops"}.isdisjoint(present):
         reserved = reserved | dict.fromkeys(
@@ -142,4 +142,4 @@ def _checked_names(asked: Any, present: list[str]) -> list[str]:
         if name not in present:
             known = ", ".join(map(excerpt, present[:12])) or "none"
             raise ValueError(f"no training tree has the field {excerpt(name)}. Their fields are: {known}")
-    return list(dict.fromkeys(asked))
+    return list(map(str, dict.fromkeys(asked)))

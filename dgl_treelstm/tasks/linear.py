@@ -6,8 +6,8 @@ On few trees, or where single tokens decide, it beats any network. Mixing the tw
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from ..native.jit import kernel
 from .encoding.examples import Batch, Examples
 from .encoding.terms import Terms, count_terms, is_structural
 
-_ARRAYS = "terms", "idf", "weights", "bias"
+_ARRAYS = "terms", "factors", "weights", "bias"
 _MOST_WEIGHTS = 20_000_000
 # The most multiplications in one pass of the solver over all classes. Past it there is no linear model.
 _MOST_WORK, _WORK_PER_ROW = 1_000_000_000, 30
@@ -33,26 +33,34 @@ _CHANCE_GAIN = 3.0
 _HELD_OUT, _FOLDS, _SEARCH_WORK = 1_500, 5, 400_000_000
 
 
+class _Setting(NamedTuple):
+    structure: float = 0.0  # the weight of the pairs of labels
+    tfidf: bool = True
+    strength: float = 1.0  # the inverse of the penalty
+
+
 @dataclass(eq=False)
 class LinearModel:
     terms: np.ndarray  # sorted
-    idf: np.ndarray
+    factors: np.ndarray  # per term
     weights: np.ndarray  # (terms, outputs), already multiplied by `share`
     bias: np.ndarray
     share: float  # of the mixed scores
+    tfidf: bool  # or else plain counts
 
     def scores(self, batch: Batch, paired: bool) -> np.ndarray:
-        return _scores(*count_terms(*Terms.of(batch, paired), self.terms), self.idf, self.weights, self.bias)
+        counts = count_terms(*Terms.of(batch, paired), self.terms)
+        return _scores(*counts, self.factors, self.tfidf, self.weights, self.bias)
 
     def tensors(self) -> dict[str, torch.Tensor]:
         return {f"linear.{name}": torch.from_numpy(getattr(self, name)) for name in _ARRAYS}
 
     @classmethod
-    def taken_from(cls, tensors: dict[str, torch.Tensor], share: float) -> "LinearModel":
-        terms, idf, weights, bias = (tensors.pop(f"linear.{name}").numpy() for name in _ARRAYS)
-        if terms.ndim != 1 or idf.shape != terms.shape or weights.shape != (*terms.shape, *bias.shape):
+    def taken_from(cls, tensors: dict[str, torch.Tensor], share: float, tfidf: bool) -> "LinearModel":
+        terms, factors, weights, bias = (tensors.pop(f"linear.{name}").numpy() for name in _ARRAYS)
+        if terms.ndim != 1 or factors.shape != terms.shape or weights.shape != (*terms.shape, *bias.shape):
             raise ValueError("the linear model needs a weight for each term and output")
-        return cls(terms, idf, weights, bias, share)
+        return cls(terms, factors, weights, bias, share, bool(tfidf))
 
 
 def fit_linear(
@@ -81,38 +89,39 @@ def fit_linear(
     holders = np.bincount(counts[learned].indices, minlength=len(terms))
     idf = 1 + np.log((1 + learned.sum()) / (1 + holders))
 
-    # Search for the weight of the label pairs, then for the strength of the penalty.
     folds = _folds(held, learned, work)
     rows = np.concatenate([np.flatnonzero(fold) for fold in folds])
-    trials: dict[tuple[float, float], tuple[float, np.ndarray]] = {}
 
-    def idf_with(structure: float) -> np.ndarray:
-        return np.where(is_structural(terms), structure * idf, idf).astype(np.float32)
+    def factors(setting: _Setting) -> np.ndarray:
+        structure = np.where(is_structural(terms), setting.structure, 1)
+        return (structure * (idf if setting.tfidf else 1)).astype(np.float32)
 
-    def loss_of(setting: tuple[float, float]) -> float:
-        if setting not in trials:
-            matrix, parts = _tfidf(counts, idf_with(setting[0])), []
-            for fold in folds:
-                coefficients, bias = problem.solve(matrix, learned & ~fold, setting[1])
-                parts.append(matrix[fold] @ coefficients + bias)
-            gain = problem.gain(scores := np.concatenate(parts), rows)
-            trials[setting] = gain, gain * scores
-        return problem.loss(trials[setting][1], rows)
+    @cache
+    def trial(setting: _Setting) -> tuple[float, np.ndarray]:
+        """The gain, and the scores of the held-out rows."""
+        matrix, parts = _weighted(counts, factors(setting), setting.tfidf), []
+        for fold in folds:
+            slopes, bias = problem.solve(matrix, learned & ~fold, setting.strength)
+            parts.append(matrix[fold] @ slopes + bias)
+        gain = problem.gain(scores := np.concatenate(parts), rows)
+        return gain, gain * scores
 
-    structure, _ = min(product((0.0, 0.5, 1.0), [1.0]), key=loss_of)
-    setting = min(product([structure], (0.2, 1.0, 8.0)), key=loss_of)
-    gain, scores = trials[setting]
-    share = 0.5
-    if validation is not None:
+    best = _Setting()
+    for name, values in problem.search.items():
+        candidates = (best._replace(**{name: value}) for value in values)
+        best = min(candidates, key=lambda setting: problem.loss(trial(setting)[1], rows))
+    gain, scores = trial(best)
+    if validation is None:
+        # Nothing is known of the network, so the linear model gets up to half, as far as it beats a guess.
+        share = round(0.5 * max(0, 1 - problem.error_left(scores, rows)), 2)
+    else:
         share = _share(problem, scores[: held.sum()], network_scores(validation), np.flatnonzero(held))
     if not share:
         return None
-    coefficients, bias = problem.solve(_tfidf(counts, idf_with(structure)), learned, setting[1])
-    used = idf_with(structure) > 0
-    slopes, bias = (
-        np.ascontiguousarray(share * gain * part, np.float32) for part in (coefficients[used], bias)
-    )
-    return LinearModel(terms[used], idf_with(structure)[used], slopes, bias, share)
+    slopes, bias = problem.solve(_weighted(counts, factors(best), best.tfidf), learned, best.strength)
+    used = factors(best) > 0
+    slopes, bias = (np.ascontiguousarray(share * gain * part, np.float32) for part in (slopes[used], bias))
+    return LinearModel(terms[used], factors(best)[used], slopes, bias, share, best.tfidf)
 
 
 def _folds(held: np.ndarray, learned: np.ndarray, work: int) -> list[np.ndarray]:
@@ -145,6 +154,13 @@ def _share(problem: Any, linear: np.ndarray, network: np.ndarray, rows: np.ndarr
 
 @dataclass
 class _Numbers:
+    # Settled in this order. A number may be a sum over the nodes, which plain counts give exactly.
+    search: ClassVar[dict[str, Any]] = {
+        "structure": (0, 0.5, 1),
+        "tfidf": (True, False),
+        "strength": (0.2, 1, 8),
+    }
+
     targets: np.ndarray
     weights: np.ndarray
     outputs: int
@@ -158,6 +174,10 @@ class _Numbers:
     def gain(self, scores: np.ndarray, rows: np.ndarray) -> float:
         return 1.0
 
+    def error_left(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        """The scores' error, as a share of a blind guess's."""
+        return float(np.exp(self.loss(scores, rows) - self.loss(np.zeros_like(scores), rows)))
+
     def loss(self, scores: np.ndarray, rows: np.ndarray) -> float:
         """The mean negative log-likelihood, but for a constant, of errors with a Laplace distribution."""
         errors = abs(scores - self.targets[rows].reshape(scores.shape)).mean(1)
@@ -165,6 +185,11 @@ class _Numbers:
 
 
 class _Classes(_Numbers):
+    search: ClassVar[dict[str, Any]] = _Numbers.search | {"tfidf": (True,)}
+
+    def error_left(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        return 0.0  # Useless margins get a small gain, and then do no harm.
+
     def solve(self, matrix: Any, rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
         rows = rows & (self.targets >= 0) & (self.weights > 0)
         coefficients, bias = (
@@ -196,33 +221,30 @@ class _Classes(_Numbers):
         return float(-np.average(likelihoods, weights=self.weights[rows] * (targets >= 0) + 1e-12))
 
 
-def _tfidf(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+def _weighted(counts: sparse.csr_array, factors: np.ndarray, tfidf: bool) -> sparse.csr_array:
     matrix = counts.astype(np.float64)
-    matrix.data = (1 + np.log(matrix.data)) * idf[matrix.indices]
+    matrix.data = (1 + np.log(matrix.data) if tfidf else matrix.data) * factors[matrix.indices]
     matrix.eliminate_zeros()
-    return normalize(matrix)
+    return normalize(matrix) if tfidf else matrix
 
 
 @kernel
 def _scores(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    counts: np.ndarray,
-    idf: np.ndarray,
-    weights: np.ndarray,
-    bias: np.ndarray,
-) -> np.ndarray:
-    """`_tfidf(counts, idf) @ weights + bias`, without the cost of building a sparse matrix for one tree."""
+    starts: np.ndarray, columns: np.ndarray, counts: np.ndarray, factors: np.ndarray, tfidf: bool,
+    weights: np.ndarray, bias: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """`_weighted(...) @ weights + bias`, without the cost of building a sparse matrix for one tree."""
     scores = np.empty((len(starts) - 1, len(bias)), np.float32)
     for example in range(len(scores)):
         squares = 1e-30
         for output in range(len(bias)):
             scores[example, output] = 0
         for item in range(starts[example], starts[example + 1]):
-            value = (1 + np.log(counts[item])) * idf[columns[item]]
+            value = (1 + np.log(counts[item]) if tfidf else counts[item]) * factors[columns[item]]
             squares += value * value
             for output in range(len(bias)):
                 scores[example, output] += value * weights[columns[item], output]
+        length = np.sqrt(squares) if tfidf else 1.0
         for output in range(len(bias)):
-            scores[example, output] = scores[example, output] / np.sqrt(squares) + bias[output]
+            scores[example, output] = scores[example, output] / length + bias[output]
     return scores

@@ -124,11 +124,11 @@ class Settings:
                 raise ValueError(
                     f"callback must be a function of the model and an epoch's figures, not {value!r}"
                 )
+            if name == "fields":
+                continue  # The guard checks them against the trees.
             if types <= {"bool", "None"}:
                 check_choice(name, value, (True, False))
-            elif choices and (isinstance(value, str) or types.isdisjoint(("float", "Mapping", "Sequence"))):
-                if name == "fields" and value != "auto":
-                    raise ValueError(f"fields takes a list of names: pass fields=[{value!r}]")
+            elif choices and not isinstance(value, _other_type(types)):
                 check_choice(name, value, choices)
             elif types <= {"int", "None"}:
                 check_positive(**{name: value})
@@ -141,6 +141,11 @@ class Settings:
                 raise ValueError(f"random_state must be from 0 to 2**63 - 1, not {self.random_state}")
         elif self.checkpoint is not None:
             raise ValueError("a run can resume only with the same seed: give random_state a number")
+
+
+def _other_type(types: frozenset[str]) -> Any:
+    """What a keyword takes beside its choices."""
+    return Mapping if "Mapping" in types else Real if "float" in types else ()
 
 
 def available_device(name: Any) -> torch.device:

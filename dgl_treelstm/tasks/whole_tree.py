@@ -91,15 +91,13 @@ class WholeTreeEstimator(TreeEstimator):
         return text + (f"\nA linear model has {self.linear_.share:.0%} of the say" if self.linear_ else "")
 
     def _saved_extras(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return (
-            ({"linear": self.linear_.share}, self.linear_.tensors())
-            if self.linear_
-            else ({"linear": None}, {})
-        )
+        if self.linear_ is None:
+            return {"linear": None}, {}
+        return {"linear": {"share": self.linear_.share, "tfidf": self.linear_.tfidf}}, self.linear_.tensors()
 
     def _restore_extras(self, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         if header["linear"] is not None:
-            self.linear_ = LinearModel.taken_from(tensors, header["linear"])
+            self.linear_ = LinearModel.taken_from(tensors, **header["linear"])
 
 
 def _root_may_be_meant(item: Any) -> bool:

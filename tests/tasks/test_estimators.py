@@ -186,6 +186,7 @@ TREES = phrases(3)
         (TreeClassifier(), TREES, [1, 2.5, 3], "tree 2: a class must be"),
         (TreeClassifier(), TREES, None, "nothing to learn"),
         (TreeClassifier(encoder="lstm"), TREES, [1, 2, 3], "encoder must be one of"),
+        (TreeClassifier(class_weight=3), TREES, [1, 2, 3], "class_weight must be"),
         (TreeClassifier(epochs=0), TREES, [1, 2, 3], "epochs"),
         (TreeClassifier(dropout=1), TREES, [1, 2, 3], "dropout"),
         (TreeClassifier(device="abacus"), TREES, [1, 2, 3], "cannot use device"),

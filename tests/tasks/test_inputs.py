@@ -106,6 +106,15 @@ def test_averaged_networks_hold_the_word_vectors_once(tmp_path):
     assert (tmp_path / "model").stat().st_size < 2 * 2000 * 50 * 4
 
 
+def test_a_count_is_learned_from_few_trees_and_carries_over_to_larger_ones(tmp_path):
+    rng = random.Random(0)
+    sizes = [rng.randrange(2, 12) for _ in range(90)] + [rng.randrange(12, 20) for _ in range(30)]
+    trees = [Tree([-1] + [0] * size, ["S", *rng.choices("abc", k=size)]) for size in sizes]
+    assert (
+        held_out_score(small("regress"), trees, [tree.labels.count("a") for tree in trees], tmp_path) > 0.95
+    )
+
+
 def test_a_node_regressor_learns_subtree_sizes(tmp_path):
     rng, trees, sizes = random.Random(0), [], []
     for _ in range(160):

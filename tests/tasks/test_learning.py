@@ -133,7 +133,7 @@ class MeanCell(TreeCell):
 @pytest.mark.parametrize("task", ["classify", "prune"])
 @pytest.mark.parametrize(
     "encoder",
-    [MeanCell, ChildSumTreeLSTM, MeanCell(8, 5), lambda inputs, hidden: SAGEConv(inputs, hidden, "mean")],
+    [MeanCell, ChildSumTreeLSTM, MeanCell(11, 5), lambda inputs, hidden: SAGEConv(inputs, hidden, "mean")],
     ids=["cell class", "layer class", "cell", "any module"],
 )
 def test_an_encoder_of_the_users_own(task, encoder, tmp_path):

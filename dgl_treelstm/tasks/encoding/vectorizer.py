@@ -76,7 +76,10 @@ class Vectorizer:
         frozen = set() if settings.tune_vectors else set(tokens) - categories
         self.vocabulary = Vocabulary.learn(tokens, self.vocabulary.words, frozen, settings.spelling)
         if tokens:
-            self.embedding_size = settings.embedding_size if self.vectors is None else self.vectors.shape[1]
+            # A ready-made layer has its input's size already.
+            room = getattr(settings.encoder, "input_size", 0) - self.features.dense_size
+            size = room if room > 0 else settings.embedding_size
+            self.embedding_size = size if self.vectors is None else self.vectors.shape[1]
         widest = int(np.bincount(forest.edges()[1]).max(initial=1))
         self.binary = widest <= 2
         self.max_children = settings.max_children or max(
@@ -95,8 +98,8 @@ class Vectorizer:
     def _labels(self, trees: list[Tree], forest: Forest) -> list[Any]:
         """Every node's label, or None where it is hidden."""
         labels = list(chain.from_iterable(tree.labels for tree in trees))
-        if len(labels) != len(forest.parents):
-            raise ValueError("a tree's labels were changed and no longer match its nodes: build a new Tree")
+        if len(labels) != len(forest.parents) or np.count_nonzero(forest.parents < 0) != len(trees):
+            raise ValueError("a tree's labels or parents were changed and no longer fit: build a new Tree")
         if all(self.shown[:3]):
             return labels
         of_leaves = self.shown.leaves & (self.shown.lone_root | (forest.parents >= 0))
