@@ -18,7 +18,14 @@ _MOVES = [
     *({"shape": shape} for shape in ("INEX", "CRAFT", "dependency", "syntax", "chain")),
     {"one_thread": True},
 ]
-_PICTURED = Case(**_SMALL), Case(batch=1), Case(), Case(batch=256), Case(shape="long chain", batch=1)
+_CHAIN = Case(shape="long chain", batch=1)
+_PICTURED = {
+    str(Case(**_SMALL)): "One sentence, X=H=32",
+    str(Case(batch=1)): "One sentence",
+    str(Case()): "25 sentences",
+    str(Case(batch=256)): "256 sentences",
+    str(_CHAIN): "A chain of 1,000",
+}
 
 
 def layers(run: Run) -> Iterator[Row]:
@@ -35,7 +42,7 @@ def layers(run: Run) -> Iterator[Row]:
     The floor is the time of the matrix products that the equations need, with no `W_f` at leaves, at the best
     rate that a large product reached. Training counts three times the forward pass.
     """
-    cases = [_PICTURED[0], _PICTURED[-1], *[Case(batch=4096)] * (run.device.type == "cuda")]
+    cases = [Case(**_SMALL), _CHAIN, *[Case(batch=4096)] * (run.device.type == "cuda")]
     cases += [Case(layer, **move) for layer in LAYERS for move in _MOVES]
     cases = [case._replace(mode=mode) for case in cases for mode in ("training", "inference")]
     for case in list(filter(run.wants, cases))[:: 1 if run.rows else run.size(1, quick=13)]:
@@ -73,19 +80,20 @@ def _matmul_rate(run: Run, threads: int) -> float:
 
 def draw(rows: list[Row], hardware: str, file: Path) -> bool:
     """Save a picture of the headline cases, if any ran."""
-    if not (rows := [row for case in _PICTURED for row in rows if row["Case"] == str(case)]):
+    if not (rows := [row for case in _PICTURED for row in rows if row["Case"] == case]):
         return False
     from matplotlib.figure import Figure
 
     names = [name for name in ("fused", *PEERS, "nn.LSTM") if any(name in row for row in rows)]
+    labels = [{"fused": "dgl-treelstm", "tutorial": "DGL, tutorial style"}.get(name, name) for name in names]
     figure = Figure((2.1 * len(rows) + 1.4, 2.8), layout="constrained")
     figure.suptitle("Child-Sum Tree-LSTM, forward and backward, in milliseconds: shorter is faster")
-    figure.supxlabel(f"{hardware}. X=300 and H=150 unless stated.", fontsize=8, color="dimgray")
+    figure.supxlabel(f"{hardware}. Input size X=300, hidden size H=150.", fontsize=8, color="dimgray")
     for axes, row in zip(figure.subplots(1, len(rows), sharey=True, squeeze=False)[0], rows, strict=True):
         times = [1000 * row[name].median if name in row else 0 for name in names]
-        bars = axes.barh(["dgl-treelstm", *names[1:]], times, 0.7, color=["#1668b8"] + ["#a3a9b0"] * 5)
+        bars = axes.barh(labels, times, 0.7, color=["#1668b8"] + ["#a3a9b0"] * 5)
         axes.bar_label(bars, [f"{float(f'{t:.3g}'):g}" if t else "" for t in times], padding=3, fontsize=9)
-        axes.set_title(", ".join(row["Case"].split(", ")[1:-1]), loc="left", fontsize=10)
+        axes.set_title(_PICTURED[row["Case"]], loc="left", fontsize=10)
         axes.set(xlim=(0, 1.35 * max(times)), ylim=(len(names) - 0.5, -0.5), xticks=[])
         axes.tick_params(length=0)
         axes.spines[["top", "right", "bottom"]].set_visible(False)

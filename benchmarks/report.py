@@ -73,7 +73,7 @@ def main(arguments: list[str] | None = None) -> None:
 def table(rows: list[Row]) -> str:
     """A Markdown table of the columns that any row fills."""
     filled = dict.fromkeys(name for row in rows for name, value in row.items() if value is not None)
-    columns = sorted(filled, key=lambda name: name.startswith("vs ") or "÷" in name)
+    columns = sorted(filled, key=lambda name: ("÷" in name or "/s" in name, name.startswith("vs ")))
     cells = [[_cell(name, row.get(name)) for name in columns] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in (columns, ["---"] * len(columns), *cells))
 

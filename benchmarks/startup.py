@@ -1,11 +1,14 @@
 """The sections on what comes before a model runs."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
+import dgl_treelstm
 from dgl_treelstm import TreeClassifier, read_trees, to_graph, write_trees
 
 from .measuring import Row, Run, Timing, seconds_of
@@ -57,5 +60,9 @@ def startup(run: Run) -> Iterator[Row]:
     for case in filter(run.wants, list(commands)[: run.size(None, quick=1)]):
         yield {"Case": case} | run.race_calls({"Time": partial(start, commands[case])}, 0)
     if run.wants(case := "dgl-treelstm predict, without cached kernels") and not run.workloads.quick:
-        cold = partial(start, predict, env=os.environ | {"NUMBA_CACHE_DIR": str(scratch / "kernels")})
+        # A copy of the package in the working folder is found first, and has no kernels beside it.
+        package = Path(dgl_treelstm.__file__).parent
+        shutil.copytree(package, scratch / package.name, ignore=shutil.ignore_patterns("__pycache__"))
+        caches = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"), str(scratch / "kernels"))
+        cold = partial(start, predict, cwd=scratch, env=os.environ | caches)
         yield {"Case": case, "Time": Timing.of([seconds_of(cold)])}
