@@ -21,7 +21,8 @@ def main() -> None:
         parser.error("torch finds no CUDA device: install a CUDA build of torch, or add --rehearse")
     report = ["benchmarks/report.py", "--only", "layers", "epochs", "--rivals", "level loop", "nn.LSTM"]
     report += ["--rows", ROWS, *(["--quick"] if args.rehearse else ["--generated", "--device", "cuda"])]
-    steps = {"tests": ("", ["-m", "pytest", "--quiet", "--tb=short", "tests/fused"])}
+    tests = ["-m", "pytest", "--quiet", "--tb=short", "--continue-on-collection-errors", "tests/fused"]
+    steps = {"tests": ("", tests)}
     for backend in "torch", "triton":
         steps[f"{backend} timings"] = backend, [*report, "--out", str(args.out.resolve() / backend)]
     failed = []
