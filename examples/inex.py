@@ -53,7 +53,9 @@ def log_counts(tree: Tree) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = options_parser(__doc__, ["default", "top-down", "child-sum", "nary", "cross", "bidirectional"], words=False)
+    parser = options_parser(
+        __doc__, ["default", "top-down", "child-sum", "nary", "cross", "bidirectional"], words=False
+    )
     parser.add_argument(
         "--readout", choices=["root", "pooled"], default="root", help="for all models but the default"
     )
