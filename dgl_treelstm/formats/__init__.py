@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from inspect import cleandoc
 from itertools import islice
 from typing import IO, TYPE_CHECKING, Any, TextIO
 
@@ -57,9 +58,9 @@ def read_trees(
             gc.enable()
 
 
-read_trees.__doc__ = (read_trees.__doc__ or "").format(
+read_trees.__doc__ = cleandoc(read_trees.__doc__ or "").format(
     formats=", ".join(FORMATS),
-    options="\n        ".join(f"{name}: for {option.help}." for name, option in OPTIONS.items()),
+    options="\n    ".join(f"{name}: for {option.help}." for name, option in OPTIONS.items()),
 )
 
 
