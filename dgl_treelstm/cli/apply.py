@@ -110,10 +110,8 @@ def _output_format(model: Any, tree: Tree, arguments: Namespace) -> str:
 
 def _print_row(*cells: Any) -> None:
     """Text as itself, and anything that would not make exactly one cell as JSON."""
-    print(
-        *(
-            cell if isinstance(cell, str) and cell and cell == as_field(cell) else json.dumps(cell)
-            for cell in cells
-        ),
-        sep="\t",
-    )
+    print("\t".join(map(_as_cell, cells)))
+
+
+def _as_cell(value: Any) -> str:
+    return value if isinstance(value, str) and value and value == as_field(value) else json.dumps(value)

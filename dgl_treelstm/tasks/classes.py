@@ -53,9 +53,15 @@ class ClassTargets:
 
     def _encode_values(self, values: list[Any]) -> np.ndarray:
         """Each value's index in `classes_`. A class is the same whether a file gives it as 3 or as "3"."""
-        names = list(enumerate(self.classes_.tolist()))
-        exact, spelled = ({key(name): at for at, name in names} for key in (lambda name: name, _spelling))
-        numbers = {value: exact.get(value, spelled.get(_spelling(value), UNSEEN)) for value in set(values)}
+        names, keys = self.classes_.tolist(), Counter(map(class_key, self.classes_.tolist()))
+        exact = {name: at for at, name in enumerate(names)}
+        spelled = {_spelling(name): at for at, name in enumerate(names)}
+        # Case and spaces are passed over where that leaves one class, unless its name is a single letter.
+        loose = {key: at for at, key in enumerate(map(class_key, names)) if keys[key] == 1 and len(key) > 1}
+        numbers = {
+            value: exact.get(value, spelled.get(_spelling(value), loose.get(class_key(value), UNSEEN)))
+            for value in set(values)
+        }
         return np.fromiter(map((numbers | {None: UNLABELLED}).__getitem__, values), np.int64, len(values))
 
     def _target_weights(self, values: list[Any]) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..streams import excerpt
-from ..trees.forest import as_trees
+from ..trees.forest import as_trees, not_a_tree
 from ..trees.pair import Pair
 from ..trees.tree import Tree
 
@@ -40,7 +40,7 @@ def iter_items(X: Any) -> Iterator[Item]:
         elif type(item) in (tuple, list, np.ndarray) and len(item) == 2 and isinstance(item[0], Tree):
             yield Pair(item[0], item[1])
         else:
-            as_trees([Tree([-1], [""])] * number + [item])
+            raise not_a_tree(item, number)
 
 
 def chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
@@ -83,9 +83,8 @@ def checked_weights(sample_weight: Any) -> np.ndarray | None:
 def name_of(item: Item, number: int) -> str:
     """How a message refers to the tree or pair at this index."""
     known_as = item.name or (item.source and item.source.file and item.source)
-    return f"{'pair' if isinstance(item, Pair) else 'tree'} {number + 1}" + (
-        f" ({known_as})" if known_as else ""
-    )
+    kind = "pair" if isinstance(item, Pair) else "tree"
+    return f"{kind} {number + 1} ({known_as})" if known_as else f"{kind} {number + 1}"
 
 
 def held_out(strata: list[Any], fraction: float, seed: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from . import fitting, saving
 from .dataset import Dataset, Item, as_list, checked_weights, chunks, iter_items, name_of, trees_of
 from .definition import TaskDefinition
 from .encoding.examples import Batch, Examples
-from .guard import INNER_LABELS, ROOT_LABELS
+from .guard import INNER_LABELS, LEAF_LABELS, ROOT_LABELS
 from .settings import available_device
 
 Self = TypeVar("Self", bound="TreeEstimator")
@@ -63,10 +63,17 @@ class TreeEstimator(TaskDefinition):
         """Where the targets came from, what they are, and which inputs are read, or hidden and why."""
         self._check_fitted()
         shown, features = self.vectorizer_.shown, self.vectorizer_.features.size
-        inputs = ["all labels" if shown.inner else "leaves' labels"] * shown.leaves
-        inputs += ["inner labels"] * (shown.inner and not shown.leaves) + [f"{features} features"] * bool(
-            features
-        )
+        inputs = ["the shape"]
+        if shown.leaves or shown.inner:
+            inputs.append(
+                "all labels"
+                if shown.leaves and shown.inner
+                else LEAF_LABELS
+                if shown.leaves
+                else INNER_LABELS
+            )
+        if features:
+            inputs.append(f"{features} features")
         inputs += [f"field {name!r}" for name in shown.fields[:20]] + ["..."] * (len(shown.fields) > 20)
         by_reason: dict[str, list[str]] = {}
         for name, why in self.hidden_inputs_.items():
@@ -74,7 +81,7 @@ class TreeEstimator(TaskDefinition):
         return "\n".join(
             [
                 f"Targets: from {self.target_source_}; {self._describe_targets()}",
-                f"Reads: {', '.join(['the shape', *inputs])}",
+                f"Reads: {', '.join(inputs)}",
                 *(f"Hidden: {', '.join(names)} ({why})" for why, names in by_reason.items()),
             ]
         )
@@ -162,9 +169,8 @@ class TreeEstimator(TaskDefinition):
         if weights is not None and self._per_node:
             weights = np.repeat(weights, examples.whole.forest.sizes)
         if class_weights is not None and targets is not None:
-            weights = np.where(targets >= 0, class_weights[targets.clip(0)], 1) * (
-                1 if weights is None else weights
-            )
+            by_class = np.where(targets >= 0, class_weights[targets.clip(0)], 1)
+            weights = by_class if weights is None else by_class * weights
         whole = examples.whole._replace(
             targets=targets, weights=None if weights is None else weights.astype(np.float32)
         )

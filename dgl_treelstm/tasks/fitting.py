@@ -23,6 +23,7 @@ from .classes import UNSEEN
 from .dataset import Dataset, as_list, checked_weights, held_out, iter_items, trees_of
 from .encoding.examples import Examples
 from .encoding.vectorizer import Vectorizer
+from .guard import INNER_LABELS, LEAF_LABELS
 from .network import build_network, encoders_of
 from .saving import saved_settings
 from .settings import ARCHITECTURE, available_device
@@ -101,17 +102,13 @@ def _split(validation: Any) -> tuple[Any, Any]:
 
 def _set_up(model: Any, dataset: Dataset, training: np.ndarray) -> None:
     """Settle the targets, the inputs and an untrained network, unless a warm start has them."""
-    values = model._values(dataset.targets)
     if hasattr(model, "network_"):
-        if not model._numeric and len(new := np.flatnonzero(model._encode_targets(dataset) == UNSEEN)):
-            raise ValueError(
-                f"warm_start cannot add the class {values[new[0]]!r}: fit a new model on all the trees"
-            )
+        _check_warm_start(model, dataset)
         model.settings_ = model.get_params(deep=False)
         for encoder in encoders_of(model.network_):
             encoder.dropout.p = model.dropout
         return
-    model._learn_targets(values, from_labels="labels" in dataset.source)
+    model._learn_targets(model._values(dataset.targets), from_labels="labels" in dataset.source)
     shown, hidden = model._guard(dataset)
     items = dataset.where(training).items
     vectorizer = Vectorizer.learn(trees_of(items), model, shown, paired=isinstance(items[0], Pair))
@@ -124,6 +121,22 @@ def _set_up(model: Any, dataset: Dataset, training: np.ndarray) -> None:
         for encoder in encoders_of(network):
             encoder.embedding.initialise(vectorizer.vocabulary, vectorizer.vectors, model._embedding_scale)
     model.network_ = network.to(device)
+
+
+def _check_warm_start(model: Any, dataset: Dataset) -> None:
+    """The classes and the inputs are settled, so the new trees must suit them."""
+    if not model._numeric and len(new := np.flatnonzero(model._encode_targets(dataset) == UNSEEN)):
+        name = model._values(dataset.targets)[new[0]]
+        raise ValueError(f"warm_start cannot add the class {name!r}: fit a new model on all the trees")
+    shown = model.vectorizer_.shown
+    read = {INNER_LABELS: shown.inner, LEAF_LABELS: shown.leaves} | {
+        f"field {name!r}": True for name in shown.fields
+    }
+    for name, why in copy.copy(model)._guard(dataset)[1].items():
+        if read.get(name):
+            raise ValueError(
+                f"the fitted network reads the {name}, and in these trees {why}: fit a new model"
+            )
 
 
 def _check_scorable(model: Any, validation: Examples) -> None:

@@ -72,11 +72,9 @@ class WholeTreeEstimator(TreeEstimator):
         self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
     ) -> None:
         self.linear_ = None
-        if self.readout == "pooled" if self.linear is None else self.linear:
-            network_scores, outputs = (
-                partial(self._run, function=self.network_),
-                self.network_.head.out_features,
-            )
+        if self.linear or (self.linear is None and self.readout == "pooled"):
+            network_scores = partial(self._run, function=self.network_)
+            outputs = self.network_.head.out_features
             self.linear_ = fit_linear(examples, validation, network_scores, outputs, refit=bool(held.any()))
 
     def _scores(self, batch: Batch) -> Tensor:

@@ -100,9 +100,13 @@ def as_trees(trees: object) -> list[Tree]:
     listed = list(trees)
     for number, tree in enumerate(listed):
         if not isinstance(tree, Tree):
-            advice = f". Convert each with {converter}" if (converter := converter_for(tree)) else ""
-            raise ValueError(f"item {number} is a {_kind(tree)}: expected a list of Tree{advice}")
+            raise not_a_tree(tree, number)
     return listed
+
+
+def not_a_tree(item: object, number: int) -> ValueError:
+    advice = f". Convert each with {converter}" if (converter := converter_for(item)) else ""
+    return ValueError(f"item {number} is a {_kind(item)}: expected a list of Tree{advice}")
 
 
 def _kind(value: object) -> str:

@@ -236,10 +236,19 @@ def test_a_model_that_learned_y_is_never_scored_against_labels(tmp_path):
         small("classify").fit(trees, y, validation=(trees, ["c"] * 20))
 
 
+def test_a_warm_start_is_guarded_too():
+    y = ["pos", "neg"] * 20
+    model = small("classify", warm_start=True).fit(phrases(40), y)
+    with pytest.raises(ValueError, match="reads the inner labels"):
+        model.fit([Tree([-1, 0], [name, "film"]) for name in y], y)
+
+
 def test_spellings_of_one_class_are_merged_or_refused():
     trees = phrases(6)
     model = small("classify").fit(trees, [1, "1", 1.0, "2", 2, "2.0"])
     assert model.classes_.tolist() == [1, 2]
     assert model.score(trees, list("111222")) == model.evaluate(trees, [1, 1, 1, 2, 2, 2])["accuracy"]
+    model = small("classify").fit(trees, ["pos", "neg"] * 3)
+    assert model.evaluate(trees, ["Pos ", "neg"] * 3) == model.evaluate(trees, ["pos", "neg"] * 3)
     with pytest.raises(ValueError, match="'Pos' and 'pos ' differ only"):
         small("classify").fit(trees, ["Pos", "pos ", "neg"] * 2)
