@@ -27,7 +27,7 @@ class Font:
             raise ValueError(f"there is no font file {path}: {_ADVICE}")
         self.path = path
         try:
-            self._face = ImageFont.FreeTypeFont(path, _PIXELS - 2, layout_engine=ImageFont.Layout.BASIC)
+            self._face = ImageFont.FreeTypeFont(str(path), _PIXELS - 2, layout_engine=ImageFont.Layout.BASIC)
         except OSError as error:
             raise ValueError(f"{path} is not a font with outlines ({error}): {_ADVICE}") from None
         self._box = self._picture(_NONCHARACTER)
