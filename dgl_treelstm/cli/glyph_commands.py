@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import TreeEmbedder, load
 from ..formats.ids import read_sequences
-from ..streams import excerpt
+from ..streams import excerpt, lines, reading
 from .printing import as_field
 
 
@@ -49,5 +49,5 @@ def _text_of(source: str, encoding: str) -> str:
     """A file's text, or else the argument itself."""
     if not os.path.exists(source):
         return source
-    with open(source, encoding=encoding) as stream:
-        return stream.read().removeprefix("\ufeff")
+    with reading(source) as stream:
+        return "\n".join(line for _, line in lines(stream, encoding))

@@ -239,6 +239,10 @@ def test_the_commands_work_from_one_file(folder, capsys):
     Path("mine.txt").write_text("\ufeff時\r\n", encoding="utf-8")
     for among in "mine.txt", "時":
         assert run(capsys, "similar", "g.pt", "森", "--among", among).startswith("時\t⿰日寺\t")
+    Path("gbk.txt").write_text("時", encoding="gbk")
+    for encoding in "utf-8", "no-such-encoding":
+        assert main(["similar", "g.pt", "森", "--among", "gbk.txt", "--encoding", encoding]) == 1
+        assert "--encoding" in capsys.readouterr().err
     assert main(["similar", "g.pt", "森", "--among", "時x"]) == 0
     assert "Passed over 1 unknown, such as 'x'" in capsys.readouterr().err
     run(capsys, "export", "g.pt", "--out", "g.vec")
