@@ -120,10 +120,8 @@ class TaskDefinition(Settings, BaseEstimator):
     def _epochs(self, examples: Examples) -> int:
         return self.epochs
 
-    def _finish(
-        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
-    ) -> None:
-        """Learn what comes after the network. `held` marks the part of `dataset` that validated it."""
+    def _finish(self, examples: Examples, validation: Examples | None, was_split: bool) -> None:
+        """Learn what comes after the network. If `was_split`, `validation` came from the training trees."""
 
     def _scores(self, batch: Batch) -> Tensor:
         return self.network_(batch)

@@ -20,12 +20,11 @@ from . import fitting, saving
 from .dataset import Dataset, Item, as_list, checked_weights, chunks, iter_items, name_of, trees_of
 from .definition import TaskDefinition
 from .encoding.examples import Batch, Examples
-from .guard import INNER_LABELS, LEAF_LABELS, ROOT_LABELS
+from .guard import INNER_LABELS, LABEL_SOURCES, LEAF_LABELS
 from .settings import available_device
 
 Self = TypeVar("Self", bound="TreeEstimator")
 Trees = Iterable[Tree] | Iterable[tuple[Tree, Tree]]
-LABEL_SOURCES = ROOT_LABELS, INNER_LABELS
 # With many classes, a batch is cut down until its scores are no more than this many numbers.
 _MOST_SCORES = 2**23
 

@@ -23,7 +23,7 @@ from .classes import UNSEEN
 from .dataset import Dataset, as_list, checked_weights, held_out, iter_items, trees_of
 from .encoding.examples import Examples
 from .encoding.vectorizer import Vectorizer
-from .guard import INNER_LABELS, LEAF_LABELS
+from .guard import INNER_LABELS, LABEL_SOURCES, LEAF_LABELS
 from .network import build_network, encoders_of
 from .saving import saved_settings
 from .settings import ARCHITECTURE, available_device
@@ -56,7 +56,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, validation: Any) -> 
             if model.verbose and group.rank == 0:
                 print(model.summary(), file=sys.stderr, flush=True)
             _train(model, model._training_examples(examples), held_examples, seed, group)
-            model._finish(examples, held_examples, dataset, held)
+            model._finish(examples, held_examples, was_split=bool(held.any()))
         group.wait()
 
 
@@ -108,7 +108,7 @@ def _set_up(model: Any, dataset: Dataset, training: np.ndarray) -> None:
         for encoder in encoders_of(model.network_):
             encoder.dropout.p = model.dropout
         return
-    model._learn_targets(model._values(dataset.targets), from_labels="labels" in dataset.source)
+    model._learn_targets(model._values(dataset.targets), from_labels=dataset.source in LABEL_SOURCES)
     shown, hidden = model._guard(dataset)
     items = dataset.where(training).items
     vectorizer = Vectorizer.learn(trees_of(items), model, shown, paired=isinstance(items[0], Pair))

@@ -16,6 +16,7 @@ from .leaks import Relation, has_scores_over_words, relation, strongest
 
 Hidden = dict[str, str]  # an input, and why the model does not read it
 INNER_LABELS, LEAF_LABELS, ROOT_LABELS = "inner labels", "leaves' labels", "roots' labels"
+LABEL_SOURCES = ROOT_LABELS, INNER_LABELS  # of targets
 SCORES_OVER_WORDS = "they are scores over words, which the targets may have been made from"
 
 # What PostgreSQL's EXPLAIN ANALYZE adds to a plan: it is known only once the query has run.

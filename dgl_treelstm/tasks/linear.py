@@ -16,12 +16,11 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
-from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from ..native.jit import kernel
 from .encoding.examples import Batch, Examples
-from .encoding.terms import Terms, count_terms, is_structural
+from .encoding.terms import Terms, count_terms, is_structural, scaled, tfidf
 
 _ARRAYS = "terms", "factors", "weights", "bias"
 _MOST_WEIGHTS = 20_000_000
@@ -221,11 +220,8 @@ class _Classes(_Numbers):
         return float(-np.average(likelihoods, weights=self.weights[rows] * (targets >= 0) + 1e-12))
 
 
-def _weighted(counts: sparse.csr_array, factors: np.ndarray, tfidf: bool) -> sparse.csr_array:
-    matrix = counts.astype(np.float64)
-    matrix.data = (1 + np.log(matrix.data) if tfidf else matrix.data) * factors[matrix.indices]
-    matrix.eliminate_zeros()
-    return normalize(matrix) if tfidf else matrix
+def _weighted(counts: sparse.csr_array, factors: np.ndarray, is_tfidf: bool) -> sparse.csr_array:
+    return (tfidf if is_tfidf else scaled)(counts.astype(np.float64), factors)
 
 
 @kernel

@@ -33,6 +33,8 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     if task == "relabel":
         source = "inner labels" if maybe_labels and learned["inner_only_"] else "y"
         header = header | {"inner_only": learned["inner_only_"], "column": reading.get("column")}
+    if task == "embed":  # It compared all trees as characters.
+        header = header | {"of_characters": True, "spellings": None, "topic_terms": 0}
     vocabulary = inputs["vocabulary"]
     return header | {
         "settings": settings,

@@ -147,9 +147,7 @@ class TreePruner(TreeEstimator):
         self._calibrate(decisions, examples)
         return trade_off(self._metrics(self._tally(decisions, examples)))
 
-    def _finish(
-        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
-    ) -> None:
+    def _finish(self, examples: Examples, validation: Examples | None, was_split: bool) -> None:
         self._calibrate(self._run(validation or examples, self._decisions), validation or examples)
 
     def _set_inputs(self, *parts: Any) -> None:

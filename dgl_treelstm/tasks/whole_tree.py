@@ -68,14 +68,12 @@ class WholeTreeEstimator(TreeEstimator):
         # Pooling passes on the noise of every rare token, so it must be small.
         return 0.1 if self.readout == "pooled" else 1.0
 
-    def _finish(
-        self, examples: Examples, validation: Examples | None, dataset: Dataset, held: np.ndarray
-    ) -> None:
+    def _finish(self, examples: Examples, validation: Examples | None, was_split: bool) -> None:
         self.linear_ = None
         if self.linear or (self.linear is None and self.readout == "pooled"):
             network_scores = partial(self._run, function=self.network_)
             outputs = self.network_.head.out_features
-            self.linear_ = fit_linear(examples, validation, network_scores, outputs, refit=bool(held.any()))
+            self.linear_ = fit_linear(examples, validation, network_scores, outputs, refit=was_split)
 
     def _scores(self, batch: Batch) -> Tensor:
         scores = self.network_(batch)

@@ -43,7 +43,6 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
     """Learns a vector of length 1 for each tree, and finds similar trees."""
 
     verb = "embed"
-    _embedding_scale = 1.0
     _numeric = True  # Groups are not classes, so a warm start may bring new ones.
 
     font: PathLike | None = None
@@ -53,7 +52,6 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
     encoder: Encoder = "cross"
     hidden_size: int = 128
     """The size of a node's state, and of a tree's vector."""
-    embedding_size: int = 64
     dropout: float = 0.0
     epochs: int | None = None  # type: ignore[assignment]
     """The passes over the training trees. By default from 4 to 100, for about 3,000 updates on characters
@@ -282,12 +280,8 @@ class TreeEmbedder(TransformerMixin, TreeEstimator):
         size = len(index.names)
         if not index.rows or (len(index.sequences), *index.vectors.shape) != (size, size, self.hidden_size):
             raise ValueError("the index needs one sequence and one vector for each name")
-        # Format 1 has none of these three, and compared all trees as characters.
-        self.of_characters_, self.topic_terms_ = (
-            header.get("of_characters", True),
-            header.get("topic_terms", 0),
-        )
-        self.spellings_ = Spellings(header["spellings"]) if header.get("spellings") else None
+        self.of_characters_, self.topic_terms_ = header["of_characters"], header["topic_terms"]
+        self.spellings_ = Spellings(header["spellings"]) if header["spellings"] else None
         self.index_ = index
 
 

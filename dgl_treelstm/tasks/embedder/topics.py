@@ -13,7 +13,7 @@ from torch.nn import functional
 from ...transfer import to_device
 from ..encoding.examples import Batch, Examples
 from ..encoding.segments import weighted_sums
-from ..encoding.terms import Terms, is_structural
+from ..encoding.terms import Terms, is_structural, tfidf
 
 _MOST_TERMS, _MOST_TREES = 50_000, 20_000
 _RARITY_POWER = 2
@@ -63,8 +63,4 @@ class Topics(nn.Module):
         )
 
     def _tfidf(self, bags: Terms) -> sparse.csr_array:
-        table = bags.counts(self.terms.numpy(force=True))
-        table.data = (1 + np.log(table.data)) * self.idf.numpy(force=True)[table.indices]
-        trees = np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
-        table.data /= np.sqrt(np.bincount(trees, table.data**2))[trees]
-        return table
+        return tfidf(bags.counts(self.terms.numpy(force=True)), self.idf.numpy(force=True))

@@ -19,7 +19,7 @@ class TokenEmbedding(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
-        self.size, self.has_vectors = size, bool(vocabulary.words)
+        self.has_vectors = bool(vocabulary.words)
         self._lenders: list[TokenEmbedding] = []  # in a list, or it would count as a part of this module
         self.register_buffer("pretrained", torch.zeros(1 + len(vocabulary.words), size))
         self.learned = nn.Parameter(torch.zeros(vocabulary.learned_rows, size))
@@ -37,7 +37,7 @@ class TokenEmbedding(nn.Module):
             scale = min(scale, 0.5) * float(vectors[1:].std())
         entries = vocabulary.entries(vocabulary.tokens)
         rows = entries[entries[:, PRETRAINED] == 0, OWN]
-        self.learned[rows] = scale * torch.randn(len(rows), self.size)
+        self.learned[rows] = scale * torch.randn(len(rows), self.learned.shape[1])
 
     def forward(self, batch: Batch) -> Tensor:
         entries = batch.entries

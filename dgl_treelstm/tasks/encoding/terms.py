@@ -36,6 +36,22 @@ def is_structural(hashes: np.ndarray) -> np.ndarray:
     return hashes & 1 == 1
 
 
+def scaled(counts: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
+    """Multiply each term's counts by its factor, in place."""
+    counts.data = counts.data * factors[counts.indices]
+    counts.eliminate_zeros()
+    return counts
+
+
+def tfidf(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+    """Turn the counts, in place, into logarithms weighted by `idf`, in rows of length 1."""
+    counts.data = 1 + np.log(counts.data)
+    table = scaled(counts, idf)
+    rows = np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
+    table.data /= np.sqrt(np.bincount(rows, table.data**2))[rows]
+    return table
+
+
 @inlined
 def _term(kind: int, left: int, right: int) -> int:
     mixed = (left * 0x2545F4914F6CDD1D + right) * 0x2545F4914F6CDD1D + kind
